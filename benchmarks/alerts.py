@@ -15,12 +15,12 @@ from sqlalchemy import select
 from evald.config.load import load_project
 from evald.records.runs import RunOptions
 from evald.records.transcript import ToolCall, Transcript
-from evald.runner.foreground import Foreground
+from evald.runner.foreground import ForegroundRunner
 from evald.store.database import Database
 from evald.store.tables import outbox
 from evald.targets import TARGETS
 from evald.targets.base import RemoteTarget
-from evald.transport.http import Http
+from evald.transport.http import HttpClient
 
 MIXES = {
     "steady": [0.995] * 35 + [0.95] * 10 + [0.70] * 5,
@@ -71,10 +71,10 @@ async def guarded(folder, agent):
     (folder / "suite.yaml").write_text(json.dumps({"target": "agent", "cases": cases}))
     project = load_project(folder / "evald.yaml")
     suite = project.suites["suite"]
-    TARGETS["http"] = lambda config, workplace: agent
+    TARGETS["http"] = lambda config, target_context: agent
     with Database.open(f"sqlite:///{folder}/evald.db") as database:
-        async with Http() as http:
-            runner = Foreground(project, database, http, base_url=NOWHERE)
+        async with HttpClient() as http:
+            runner = ForegroundRunner(project, database, http, base_url=NOWHERE)
 
             async def night():
                 before = agent.calls

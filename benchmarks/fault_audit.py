@@ -4,7 +4,7 @@ import contextlib
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-from evald.runner.execution import MAX_BARREN_STARTS
+from evald.runner.execution import MAX_CRASHES
 from evald.store import tables
 
 SLOT_SECONDS = 3
@@ -41,7 +41,7 @@ def _slot_problems(runs, schedules):
 def _was_rightly_given_up(run):
     """The faults aim at busy workers, so a run can really lose its worker more often than evald allows."""
     starts = run.claim // 2 + 1
-    return run.error.startswith("its worker") and MAX_BARREN_STARTS < run.barren_starts <= starts
+    return run.error.startswith("its worker") and MAX_CRASHES < run.barren_starts <= starts
 
 
 def _case_problems(runs, results, trials, asked):

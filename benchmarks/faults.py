@@ -132,7 +132,7 @@ class Storm:
         self.faults[kind] += 1
 
     def rage(self, count, *, pause):
-        """Faults overlap, and every few of them the agent breaks or is mended."""
+        """Faults overlap, and every few of them the agent breaks or is fixed."""
         kinds = ["SIGKILL", "SIGSTOP", "dead target", "dead receiver"] + ["database restart"] * bool(self._postgres)
         order = [kind for _ in range(count) for kind in self._random.sample(kinds, len(kinds))]
         try:

@@ -11,15 +11,16 @@ from datetime import timedelta
 
 from sqlalchemy import func, insert, select, update
 
-from evald.alerts.events import Audience
-from evald.config.case import Case
+from evald.alerts.events import NotifyContext
+from evald.clock import utc_now
+from evald.config.case import CaseConfig
 from evald.records.results import Outcome
-from evald.records.runs import RunOptions, RunRequest, utc_now
+from evald.records.runs import RunOptions, RunRequest
 from evald.records.transcript import ToolCall, Transcript, Usage
 from evald.records.trials import Trial, Verdict
 from evald.store import tables
 from evald.store.database import Database
-from evald.store.finish import Rules, finish_run
+from evald.store.finish import AlertRules, finish_run
 from evald.store.plans import Plan, store_target_definition
 from evald.store.queue import start_in_foreground
 from evald.store.results import PlacedTrial, add_results
@@ -83,7 +84,9 @@ def _store_run(connection, request, plan, *, now, model="model-v1", fails):
         for at, case in enumerate(plan.cases)
     ]
     add_results(connection, run, *zip(*results, strict=True))
-    return finish_run(connection, run, Rules(audience=Audience([], "http://evald.test")), now=now + INTERVAL / 10)
+    return finish_run(
+        connection, run, AlertRules(notify_context=NotifyContext([], "http://evald.test")), now=now + INTERVAL / 10
+    )
 
 
 def _copy_runs(connection, originals, count):
@@ -115,7 +118,7 @@ def seed_history(database_url, *, trials, suite="suite", environment="test", cas
     /metrics counts only the runs that aren't copies.
     """
     count, chance = -(-trials // cases), random.Random(1)
-    plan = Plan([Case.model_validate(case_keys(number)) for number in range(1, cases + 1)])
+    plan = Plan([CaseConfig.model_validate(case_keys(number)) for number in range(1, cases + 1)])
     request = RunRequest(suite=suite, environment=environment, trigger="schedule", options=RunOptions(trials=1))
     quiet, now = replace(request, options=RunOptions(trials=1, notify=False)), utc_now()
     with Database.open(database_url) as database:

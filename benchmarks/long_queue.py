@@ -8,7 +8,8 @@ import argparse
 from sqlalchemy import text
 
 from benchmarks.many_suites import measured
-from evald.records.runs import RunRequest, utc_now
+from evald.clock import utc_now
+from evald.records.runs import RunRequest
 from evald.store import queue
 from evald.store.database import Database
 from evald.store.finish import finish_run

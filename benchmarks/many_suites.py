@@ -13,9 +13,9 @@ from pathlib import Path
 
 import psutil
 
-from evald.daemon.config_files import Watched
+from evald.clock import utc_now
+from evald.daemon.config_files import ConfigWatcher
 from evald.daemon.scheduler import SLOTS_PER_COMMIT
-from evald.records.runs import utc_now
 from evald.store import queue, schedules
 from tests.support.postgres import Postgres
 from tests.support.workspace import Workspace, case
@@ -52,7 +52,7 @@ def write_config(workspace, count):
 def measure(workspace):
     with measured("read the config"):
         project = workspace.load(everything=True)
-    watched = Watched(project.folder / "evald.yaml", project)
+    watched = ConfigWatcher(project.folder / "evald.yaml", project)
     with measured("look for changes, 30 times"):
         for _ in range(30):
             watched.look()

@@ -18,9 +18,9 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from evald.analysis.allowance import Allowance
 from evald.analysis.triage import triage_run
-from evald.transport.http import Http
+from evald.analysis.triage_budget import TriageBudget
+from evald.transport.http import HttpClient
 from tests.support.servers import Reply, Server, completion
 from tests.support.workspace import Workspace
 
@@ -118,10 +118,10 @@ class Fault:
         return completion({"reason": "scripted", "passed": passed})
 
 
-async def _triage(workspace, run, names, allowance):
+async def _triage(workspace, run, names, triage_budget):
     with workspace.database() as database:
-        async with Http() as http:
-            return await triage_run(workspace.load(), database, http, run, allowance, names=names)
+        async with HttpClient() as http:
+            return await triage_run(workspace.load(), database, http, run, triage_budget, names=names)
 
 
 def one_suite(folder, nights, chance, *, new_user=False):
@@ -136,7 +136,7 @@ def one_suite(folder, nights, chance, *, new_user=False):
         fault = faults[re.search(r"case-\d+", text)[0]]
         return fault.judge(text) if request.json["model"] == "judge" else fault.answer(request.json)
 
-    workspace, allowance = Workspace(folder), Allowance()
+    workspace, triage_budget = Workspace(folder), TriageBudget()
     with contextlib.closing(Server(script)) as server:
         tools = [{"name": "lookup", "description": "Looks it up.", "result": "42"}]
         target = {"type": "openai", "model": "agent", "url": server.url, "tools": tools}
@@ -146,8 +146,10 @@ def one_suite(folder, nights, chance, *, new_user=False):
                 fault.begun, fault.must_show = nights_left <= fault.age, nights_left == 0
             workspace.suite([fault.case() for fault in faults.values()])
             ran = workspace.night() if chance.random() < 0.5 and not new_user else workspace.run()
-        causes = {each.name: each.cause for each in asyncio.run(_triage(workspace, ran.run, list(faults), allowance))}
-    return [(fault, causes.get(name, "unknown")) for name, fault in faults.items()], allowance
+        causes = {
+            each.name: each.cause for each in asyncio.run(_triage(workspace, ran.run, list(faults), triage_budget))
+        }
+    return [(fault, causes.get(name, "unknown")) for name, fault in faults.items()], triage_budget
 
 
 def _table(heading, rows):
@@ -165,9 +167,9 @@ def main(arguments=None):
     chance, results, spent = random.Random(options.seed), [], Counter()
     for nights in itertools.islice(itertools.cycle(histories), options.suites):
         with tempfile.TemporaryDirectory() as folder:
-            found, allowance = one_suite(Path(folder), nights, chance, new_user=options.new_user)
+            found, triage_budget = one_suite(Path(folder), nights, chance, new_user=options.new_user)
         results += [(fault, said, nights) for fault, said in found]
-        spent.update(trials=allowance.trials_used, judgings=allowance.judgings_used)
+        spent.update(trials=triage_budget.trials_used, judgings=triage_budget.judgings_used)
 
     def score(belongs):
         marks = [fault.cause == said for fault, said, nights in results if belongs(fault, nights)]

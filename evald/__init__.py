@@ -4,7 +4,6 @@ The Python API is loaded on first use, because every command imports this file. 
 """
 
 from importlib import import_module
-from types import ModuleType
 
 __version__ = "0.1.0"
 
@@ -14,7 +13,7 @@ _EXPORTS = {
     "evals.accuracy": ("AccuracyEval", "AccuracyEvaluation", "AccuracyResult"),
     "evals.agent_as_judge": ("AgentAsJudgeEval", "AgentAsJudgeEvaluation", "AgentAsJudgeResult"),
     "evals.case": ("Case", "CaseResult", "JudgeMode", "SuiteResult"),
-    "evals.command": ("acli",),
+    "evals.command": ("acli", "cli"),
     "evals.reliability": ("ReliabilityEval", "ReliabilityResult"),
     "evals.reliability_evaluator": ("ReliabilityEvaluationResult", "ReliabilityEvaluator", "ToolCallCheck"),
     "evals.suite": ("arun_cases", "run_cases"),
@@ -27,7 +26,7 @@ _INSTEAD = {
     "PerformanceEval": "`max_seconds` and `max_tokens` in a suite",
     "PerformanceEvaluator": "`max_seconds` and `max_tokens` in a suite",
 }
-__all__ = ["cli", *_HOMES]
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> object:
@@ -40,16 +39,3 @@ def __getattr__(name: str) -> object:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
-
-
-class _CallablePackage(ModuleType):
-    """`evald.cli` is both the package of the commands and the `cli(CASES)` that ends an evals file.
-
-    Importing a package rebinds its name here, so a function of that name would not last.
-    """
-
-    def __call__(self, *arguments: object, **options: object) -> object:
-        return import_module("evald.evals.command").cli(*arguments, **options)
-
-
-import_module("evald.cli").__class__ = _CallablePackage

@@ -1,3 +1,3 @@
-from evald.cli.main import main
+from evald.command_line.main import main
 
 main()

@@ -2,7 +2,7 @@
 
 
 class EvaldError(Exception):
-    """Something the user can mend. Commands print it and exit with status 2."""
+    """Something the user can fix. Commands print it and exit with status 2."""
 
 
 class NoVerdict(EvaldError):

@@ -36,21 +36,21 @@ def _spell_out(match: re.Match[str]) -> str:
     return f"\\u{ord(match[0]):04x}"
 
 
-def clean(text: str) -> str:
+def sanitize(text: str) -> str:
     for secret in _secrets:
         if secret in text:
             text = text.replace(secret, MASK)
     return _UNSTORABLE.sub(_spell_out, text)
 
 
-def clean_value(value: Any) -> Any:
+def sanitize_value(value: Any) -> Any:
     """Clean every text in a JSON-like value, keys included."""
     if isinstance(value, str):
-        return clean(value)
+        return sanitize(value)
     if isinstance(value, dict):
-        return {clean(str(key)): clean_value(item) for key, item in value.items()}
+        return {sanitize(str(key)): sanitize_value(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [clean_value(item) for item in value]
+        return [sanitize_value(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
     # A secret made of digits may come back as a number.
@@ -61,24 +61,24 @@ def clean_value(value: Any) -> Any:
 
 def printable(text: str) -> str:
     """Clean text whose control characters, other than tab and newline, are spelled out."""
-    return _CONTROL.sub(_spell_out, clean(text.replace("\r\n", "\n")))
+    return _CONTROL.sub(_spell_out, sanitize(text.replace("\r\n", "\n")))
 
 
 def one_line(text: str, limit: int = 300) -> str:
     # Cleaned before it is cut, because half of a secret would no longer be recognized.
-    line = printable(" ".join(clean(text)[: limit * 20].split()))
+    line = printable(" ".join(sanitize(text)[: limit * 20].split()))
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def preview(value: Any, limit: int = 80) -> str:
     """A value as one short line of JSON, so that 1, "1" and true can be told apart."""
-    text = printable(json.dumps(clean_value(value), ensure_ascii=False, default=str))
+    text = printable(json.dumps(sanitize_value(value), ensure_ascii=False, default=str))
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def split_before_secret(text: str) -> tuple[str, str]:
     """For streamed text: the part that is safe to show now, and the end that may be the start of a secret."""
-    text = clean(text)
+    text = sanitize(text)
     starts = (
         size
         for secret in _secrets

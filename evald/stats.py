@@ -26,20 +26,20 @@ def _odds(log_odds: float) -> float:
     return exp(min(log_odds, 700))
 
 
-def usual_rate(past: str) -> float:
-    return (past.count(PASS) + PRIOR_PASSES) / (len(past) + PRIOR_PASSES + PRIOR_FAILS)
+def usual_rate(usual: str) -> float:
+    return (usual.count(PASS) + PRIOR_PASSES) / (len(usual) + PRIOR_PASSES + PRIOR_FAILS)
 
 
-def has_sunk(past: str, floor: float) -> bool:
+def has_sunk(usual: str, floor: float) -> bool:
     """Such a record is no standard to recover to, even if better days further back lift its average."""
-    return min(usual_rate(past), usual_rate(past[-FLOOR_TRIALS:])) < floor
+    return min(usual_rate(usual), usual_rate(usual[-FLOOR_TRIALS:])) < floor
 
 
-def odds_of_worse(today: str, past: str) -> float:
+def odds_of_worse(today: str, usual: str) -> float:
     """The Bayes factor for "worse than its record" against "as it always was"."""
-    a, b = past.count(PASS) + PRIOR_PASSES, past.count(FAIL) + PRIOR_FAILS
+    a, b = usual.count(PASS) + PRIOR_PASSES, usual.count(FAIL) + PRIOR_FAILS
     as_ever = _log_beta(a + today.count(PASS), b + today.count(FAIL)) - _log_beta(a, b)
-    rate = usual_rate(past)
+    rate = usual_rate(usual)
     return sum(_odds(_log_likelihood(today, rate * drop) - as_ever) for drop in DROPS) / len(DROPS)
 
 

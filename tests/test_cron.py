@@ -3,8 +3,8 @@ from itertools import islice
 
 import pytest
 
+from evald.clock import iso
 from evald.cron import MAX_COUNTED_SLOTS, Cron
-from evald.records.runs import iso
 from tests.support.needs import reference_rows
 
 

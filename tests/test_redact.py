@@ -13,7 +13,7 @@ def _register(_forget_secrets):
 
 @pytest.mark.parametrize("spelling", [SECRET, 'p@ss/wo\\"rd 123', "p%40ss%2Fwo%22rd%20123", "p%40ss%2Fwo%22rd+123"])
 def test_a_secret_is_hidden_also_where_it_is_escaped(spelling):
-    assert redact.clean(f"a {spelling} abc") == "a [redacted] abc"
+    assert redact.sanitize(f"a {spelling} abc") == "a [redacted] abc"
 
 
 def test_a_text_is_cleaned_before_it_is_cut_so_that_no_half_of_a_secret_is_left():
@@ -24,7 +24,7 @@ def test_a_text_is_cleaned_before_it_is_cut_so_that_no_half_of_a_secret_is_left(
 def test_keys_and_nested_values_are_made_storable():
     value = {"k\0": [{"deep": "\ud83d"}, float("nan")], SECRET: 1}
 
-    assert redact.clean_value(value) == {"k\\u0000": [{"deep": "\\ud83d"}, "nan"], "[redacted]": 1}
+    assert redact.sanitize_value(value) == {"k\\u0000": [{"deep": "\\ud83d"}, "nan"], "[redacted]": 1}
 
 
 def test_terminal_controls_are_spelled_out():
@@ -38,13 +38,13 @@ def test_streamed_text_is_held_back_while_it_may_become_a_secret():
 
 @pytest.mark.parametrize("spelling", ['p@ss\\/wo\\"rd 123', "p%40ss/wo%22rd%20123"])
 def test_a_secret_is_hidden_however_its_slashes_are_written(spelling):
-    assert redact.clean(spelling) == "[redacted]"
+    assert redact.sanitize(spelling) == "[redacted]"
 
 
 def test_a_secret_that_comes_back_as_a_number_is_hidden():
     redact.register(["123456789"])
 
-    assert redact.clean_value([123456789, 123456780]) == ["[redacted]", 123456780]
+    assert redact.sanitize_value([123456789, 123456780]) == ["[redacted]", 123456780]
 
 
 @pytest.mark.parametrize(
@@ -59,4 +59,4 @@ def test_the_secrets_that_agents_and_hooks_inherit_are_hidden(monkeypatch, name,
     monkeypatch.setenv(name, value)
     register_environment_secrets()
 
-    assert redact.clean(value) == shown
+    assert redact.sanitize(value) == shown

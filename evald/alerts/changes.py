@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from evald.redact import clean_value, preview
+from evald.redact import preview, sanitize_value
 
 MAX_VALUE_LENGTH = 500
 
@@ -23,7 +23,7 @@ def _short(value: Any) -> Any:
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], str):
         value = value[0]
     text = preview(value, MAX_VALUE_LENGTH)
-    return text if text.endswith("…") else clean_value(value)
+    return text if text.endswith("…") else sanitize_value(value)
 
 
 def _edit(what: str, before: dict[str, Any], after: dict[str, Any], **extra: str) -> dict[str, Any]:

@@ -8,10 +8,11 @@ from urllib.parse import quote
 
 from evald.alerts.changes import distinct
 from evald.alerts.incidents import Assessment
+from evald.clock import iso
 from evald.config.channels import ChannelConfig
 from evald.records.incidents import Event, EventType, Incident
 from evald.records.results import Outcome
-from evald.records.runs import Run, iso
+from evald.records.runs import Run
 
 # Receivers limit the size of a request too. `cases_omitted` says how many more there are.
 MAX_CASES = 1000
@@ -19,7 +20,7 @@ MAX_CHANGES = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Audience:
+class NotifyContext:
     """Who is told, and where the links lead."""
 
     channels: Sequence[ChannelConfig]
@@ -33,7 +34,7 @@ class Audience:
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
+class SinceLastGood:
     """A case's last good run, and what has changed since."""
 
     last_good: Run
@@ -44,7 +45,9 @@ def _listing(cases: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return {"cases": list(cases[:MAX_CASES]), "cases_omitted": max(len(cases) - MAX_CASES, 0)}
 
 
-def _what_changed(compared: Sequence[Comparison], also: Sequence[dict[str, Any]], audience: Audience) -> dict[str, Any]:
+def _what_changed(
+    compared: Sequence[SinceLastGood], also: Sequence[dict[str, Any]], notify_context: NotifyContext
+) -> dict[str, Any]:
     changes = distinct([*also, *(change for comparison in compared for change in comparison.changes)])
     # What concerns every case comes first, so that it survives a cut.
     changes.sort(key=lambda change: change["what"] == "case")
@@ -53,7 +56,7 @@ def _what_changed(compared: Sequence[Comparison], also: Sequence[dict[str, Any]]
         "changes": changes[:MAX_CHANGES],
         "changes_omitted": max(len(changes) - MAX_CHANGES, 0),
         "last_good_run": good
-        and {"id": good.id, "url": audience.run_url(good.id), "finished_at": iso(good.finished_at)},
+        and {"id": good.id, "url": notify_context.run_url(good.id), "finished_at": iso(good.finished_at)},
     }
 
 
@@ -61,8 +64,8 @@ def run_events(
     run: Run,
     outcomes: Sequence[Outcome],
     assessment: Assessment,
-    comparisons: dict[str, Comparison],
-    audience: Audience,
+    comparisons: dict[str, SinceLastGood],
+    notify_context: NotifyContext,
     now: datetime,
 ) -> list[Event]:
     def event(kind: EventType, cases: Sequence[Outcome], **extra: Any) -> Event:
@@ -76,19 +79,19 @@ def run_events(
             "environment": run.environment,
             "run_id": run.id,
             "trigger": run.trigger,
-            "url": audience.run_url(run.id),
+            "url": notify_context.run_url(run.id),
             "summary": run.summary,
             **_listing(items),
-            **_what_changed(compared, changes, audience),
+            **_what_changed(compared, changes, notify_context),
             "still_open": assessment.still_open,
         }
         return Event(kind, now, data | extra)
 
     events = []
-    if assessment.trouble_ended:
+    if assessment.outage_ended:
         events.append(event("run.recovered", []))
-    if trouble := assessment.new_trouble:
-        events.append(event("run.errored", trouble.cases, reason=trouble.reason))
+    if outage := assessment.new_outage:
+        events.append(event("run.errored", outage.cases, reason=outage.reason))
     if assessment.failed:
         events.append(event("cases.failed", assessment.failed))
     if assessment.errored:
@@ -96,7 +99,9 @@ def run_events(
     if assessment.recovered:
         events.append(event("cases.recovered", assessment.recovered))
     if assessment.removed:
-        events.append(removal(run.environment, run.suite, assessment.removed, assessment.still_open, audience, now))
+        events.append(
+            removal(run.environment, run.suite, assessment.removed, assessment.still_open, notify_context, now)
+        )
     if run.trigger == "model_change":
         events.append(event("model.changed", [case for case in outcomes if not (case.passed or case.muted)]))
     return events
@@ -113,18 +118,22 @@ def removal(
     suite: str,
     names: Sequence[str],
     still_open: int,
-    audience: Audience,
+    notify_context: NotifyContext,
     now: datetime,
     *,
     suite_removed: bool = False,
 ) -> Event:
     cases = [{"name": name, "status": "removed", "reason": "it is no longer in the config"} for name in names]
-    data = _outside_a_run(environment, suite, audience.suite_url(suite)) | _listing(cases)
+    data = _outside_a_run(environment, suite, notify_context.suite_url(suite)) | _listing(cases)
     return Event("cases.removed", now, data | {"still_open": still_open, "suite_removed": suite_removed})
 
 
 def reminder(
-    incidents: Sequence[Incident], latest: Run | None, compared: Sequence[Comparison], audience: Audience, now: datetime
+    incidents: Sequence[Incident],
+    latest: Run | None,
+    compared: Sequence[SinceLastGood],
+    notify_context: NotifyContext,
+    now: datetime,
 ) -> Event:
     """`incidents` are of one environment and suite."""
     first = incidents[0]
@@ -133,20 +142,20 @@ def reminder(
         for each in incidents
         if each.kind != "run"
     ]
-    data = _outside_a_run(first.environment, first.suite, audience.suite_url(first.suite)) | _listing(cases)
-    data |= _what_changed(compared, [], audience)
+    data = _outside_a_run(first.environment, first.suite, notify_context.suite_url(first.suite)) | _listing(cases)
+    data |= _what_changed(compared, [], notify_context)
     if latest:
-        data |= {"run_id": latest.id, "url": audience.run_url(latest.id), "summary": latest.summary}
+        data |= {"run_id": latest.id, "url": notify_context.run_url(latest.id), "summary": latest.summary}
     outage = next((each.reason for each in incidents if each.kind == "run"), None)
     since = iso(min(each.opened_at for each in incidents))
     return Event("cases.still_failing", now, data | {"reason": outage, "since": since, "still_open": len(cases)})
 
 
-def config_rejected(faults: Sequence[str], audience: Audience, now: datetime) -> Event:
-    data = _outside_a_run(None, None, f"{audience.base_url}/")
+def config_rejected(faults: Sequence[str], notify_context: NotifyContext, now: datetime) -> Event:
+    data = _outside_a_run(None, None, f"{notify_context.base_url}/")
     return Event("config.rejected", now, data | {"reason": faults[0], "faults": list(faults[:MAX_CHANGES])})
 
 
-def trial_message(audience: Audience, now: datetime) -> Event:
-    data = _outside_a_run(None, None, f"{audience.base_url}/")
+def test_event(notify_context: NotifyContext, now: datetime) -> Event:
+    data = _outside_a_run(None, None, f"{notify_context.base_url}/")
     return Event("notify.test", now, data | {"reason": "This is a test of the channel. Nothing is wrong."})

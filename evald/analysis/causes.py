@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evald.alerts.changes import in_words
-from evald.analysis.weighing import against_past, can_pass, may_be_luck, often_passes
+from evald.analysis.stopping_rules import can_pass, compare_with_usual, may_be_luck, often_passes
 from evald.records.diagnoses import Cause
 from evald.records.results import Outcome
 from evald.redact import one_line
@@ -15,9 +15,9 @@ MAX_CHANGES_SHOWN = 5
 
 NO_VERDICT_STEPS = {
     "target": "Check that the target is up and that its URL and token are right, then run the suite again.",
-    "reply": "Read the reason: the target's reply, or its `format`, must be mended before it can be graded.",
+    "reply": "Read the reason: the target's reply, or its `format`, must be fixed before it can be graded.",
     "judge": "Check the judge's URL, key and model, then run the suite again.",
-    "hook": "Mend the hook, then run the suite again.",
+    "hook": "Fix the hook, then run the suite again.",
     None: "Remove what stopped the run, then run the suite again.",
 }
 TIMEOUT_STEP = "If other cases were answered, look for a loop in the agent before you raise `timeout_seconds`."
@@ -39,7 +39,7 @@ class Findings:
     called_forbidden_tool: bool = False
     # Records, such as "PPF": the case while it was healthy, and from then up to this run; its stored answer judged
     # again; and fresh trials.
-    past: str = ""
+    usual: str = ""
     since: str = ""
     judged_again: str = ""
     fresh: str = ""
@@ -107,7 +107,7 @@ def _regression(found: Findings, counts: str) -> Explanation:
     if found.judge_untested and any(change["what"] in ("case", "judge") for change in found.changes):
         evidence = f"{counts} The agent or the grading may be at fault. {_what_changed(found)}"
         return Explanation("unknown", evidence, "Triage again with a judge that answers, and enough --max-judgings.")
-    step = "Mend the agent, and leave the case as it is. `evald compare` with the last good run shows more."
+    step = "Fix the agent, and leave the case as it is. `evald compare` with the last good run shows more."
     return Explanation("regression", f"{counts} {_what_changed(found)}", step)
 
 
@@ -118,7 +118,7 @@ def _flaky_agent(found: Findings, counts: str) -> Explanation:
     return Explanation("flaky_agent", counts, step)
 
 
-def _with_no_past(found: Findings, counts: str) -> Explanation:
+def _with_no_record(found: Findings, counts: str) -> Explanation:
     if often_passes(found.fresh) and not found.moved_on:
         return _flaky_agent(found, f"{counts} There is no earlier record to compare that with.")
     history = f"It has no record since its input was edited. {_what_changed(found)}"
@@ -126,9 +126,9 @@ def _with_no_past(found: Findings, counts: str) -> Explanation:
     return Explanation("unknown", evidence, "Read the answer beside the case: either of the two may be wrong.")
 
 
-def _with_short_past(found: Findings, counts: str) -> Explanation:
+def _with_short_record(found: Findings, counts: str) -> Explanation:
     changed = found.moved_on or any(change["what"] != "case" for change in found.changes)
-    if FAIL in found.past + found.since and not changed:
+    if FAIL in found.usual + found.since and not changed:
         return _flaky_agent(found, f"{counts} That is about as often as in its short record.")
     evidence = f"{counts} Its record is too short to tell whether it always wavered. {_what_changed(found)}"
     return Explanation("unknown", evidence, "If the agent was changed, try its earlier version with `--trials 10`.")
@@ -137,22 +137,22 @@ def _with_short_past(found: Findings, counts: str) -> Explanation:
 def _counts(found: Findings) -> str:
     counts = f"It passed {_share(found.outcome.record)} in the run"
     counts += f" and {_share(found.fresh)} fresh trials" if found.fresh else ""
-    counts += f", against {_share(found.past)} before." if found.past else "."
-    counts += f" In between it passed {_share(found.since)}." if found.past and found.since else ""
+    counts += f", against {_share(found.usual)} before." if found.usual else "."
+    counts += f" In between it passed {_share(found.since)}." if found.usual and found.since else ""
     counts += f" The fresh trials met another target than the run did ({found.moved_on})." if found.moved_on else ""
     return counts
 
 
 def _from_trials(found: Findings) -> Explanation:
-    fresh, past, counts = found.fresh, found.past, _counts(found)
-    if not past:
-        return _with_no_past(found, counts)
-    now = against_past(fresh, past, last=True)
+    fresh, usual, counts = found.fresh, found.usual, _counts(found)
+    if not usual:
+        return _with_no_record(found, counts)
+    now = compare_with_usual(fresh, usual, last=True)
     # The run is being looked at because of its first failure, so that one is no evidence.
     lately = found.outcome.record.replace(FAIL, "", 1)
-    was_worse = against_past(lately, past, last=False) == "worse"
-    if now != "usual" and not found.lost_tools and may_be_luck(past, found.since, fresh):
-        return _with_short_past(found, counts)
+    was_worse = compare_with_usual(lately, usual, last=False) == "worse"
+    if now != "usual" and not found.lost_tools and may_be_luck(usual, found.since, fresh):
+        return _with_short_record(found, counts)
     if now == "worse" or (now is None and (was_worse or found.lost_tools)):
         return _regression(found, counts)
     if now is None:
@@ -162,10 +162,10 @@ def _from_trials(found: Findings) -> Explanation:
             else "Make fresh trials possible, and triage again."
         )
         return Explanation("unknown", f"{counts} That doesn't decide it. {_what_changed(found)}", step)
-    seems_mended = FAIL not in fresh and against_past(found.since + lately, past, last=True) == "worse"
-    if was_worse or seems_mended or found.moved_on:
+    seems_fixed = FAIL not in fresh and compare_with_usual(found.since + lately, usual, last=True) == "worse"
+    if was_worse or seems_fixed or found.moved_on:
         cause: Cause = "regression" if was_worse and found.moved_on else "unknown"
-        evidence = f"{counts} It may have been broken then and mended since. {_what_changed(found)}"
+        evidence = f"{counts} It may have been broken then and fixed since. {_what_changed(found)}"
         return Explanation(cause, evidence, "It passes as usual now. Run the suite again to confirm that.")
     return _flaky_agent(found, f"{counts} That is about as often as ever.")
 

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from evald.alerts.changes import differences, distinct
 from evald.records.runs import Run
 from evald.store.incidents import bumps_between, conditions_of
-from evald.store.pairs import Pair, Standing, outcomes_named, pairs_of, standings_outside
+from evald.store.pairs import CaseStatusRow, ResultPair, outcomes_named, pairs_of, statuses_outside
 from evald.store.timelines import PASSED
 
 # One case's measure has moved if it changed by this factor and by more than its noise.
@@ -20,7 +20,7 @@ SECONDS_NOISE, TOKENS_NOISE = 0.5, 50
 
 
 @dataclass(frozen=True, slots=True)
-class Shift:
+class CaseChange:
     """One case's value in each run."""
 
     name: str
@@ -38,7 +38,7 @@ class Measure:
     before: float | None
     after: float | None
     # The cases that moved, the largest move first.
-    cases: Sequence[Shift]
+    cases: Sequence[CaseChange]
 
     def to_json(self) -> dict[str, Any]:
         return {"before": self.before, "after": self.after, "cases": [shift.to_json() for shift in self.cases]}
@@ -49,21 +49,21 @@ class RunComparison:
     a: Run
     b: Run
     # Each is from `b`, but for the removed ones.
-    newly_failing: Sequence[Standing]
-    fixed: Sequence[Standing]
-    still_failing: Sequence[Standing]
-    added: Sequence[Standing]
-    removed: Sequence[Standing]
+    newly_failing: Sequence[CaseStatusRow]
+    fixed: Sequence[CaseStatusRow]
+    still_failing: Sequence[CaseStatusRow]
+    added: Sequence[CaseStatusRow]
+    removed: Sequence[CaseStatusRow]
     # As in alerts: {"what", "before", "after"}.
     changes: Sequence[dict[str, Any]]
-    tool_calls: Sequence[Shift]
+    tool_calls: Sequence[CaseChange]
     # The median of the cases' seconds.
     latency: Measure
     # The sum of the cases' tokens per trial, so that confirmation's extra trials don't count as growth.
     tokens: Measure
 
     @property
-    def groups(self) -> dict[str, Sequence[Standing]]:
+    def groups(self) -> dict[str, Sequence[CaseStatusRow]]:
         return {key: getattr(self, key) for key in ("newly_failing", "fixed", "still_failing", "added", "removed")}
 
     def to_json(self) -> dict[str, Any]:
@@ -90,14 +90,14 @@ def _measure(
             before.append(x)
             after.append(y)
             if abs(y - x) > noise and max(x, y) >= MOVED_FACTOR * min(x, y):
-                moved.append(Shift(name, x, y))
+                moved.append(CaseChange(name, x, y))
     if not before:
         return Measure(None, None, [])
     moved.sort(key=lambda shift: -abs(shift.after - shift.before))
     return Measure(round(overall(before), 4), round(overall(after), 4), moved)
 
 
-def _changes(connection: Connection, a: Run, b: Run, pairs: Sequence[Pair]) -> list[dict[str, Any]]:
+def _changes(connection: Connection, a: Run, b: Run, pairs: Sequence[ResultPair]) -> list[dict[str, Any]]:
     # Cases that weren't edited differ alike, so one of each kind stands for the rest.
     telling = dict.fromkeys({(pair.setting, pair.edited and pair.name): pair.name for pair in pairs}.values())
     before, after = (conditions_of(connection, run, outcomes_named(connection, run, telling)) for run in (a, b))
@@ -126,10 +126,10 @@ def compare_runs(connection: Connection, a: Run, b: Run) -> RunComparison:
         fixed=[each for each in failed_before if each.passed],
         still_failing=[each for each in failed_before if not each.passed],
         added=[pair.standing for pair in rows if pair.passed_before is None],
-        removed=standings_outside(connection, a, {pair.name for pair in pairs}),
+        removed=statuses_outside(connection, a, {pair.name for pair in pairs}),
         changes=_changes(connection, a, b, pairs),
         tool_calls=[
-            Shift(pair.name, json.loads(pair.calls_before), json.loads(pair.calls))
+            CaseChange(pair.name, json.loads(pair.calls_before), json.loads(pair.calls))
             for pair in pairs
             if pair.calls_before != pair.calls and pair.calls_before and pair.calls
         ],

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evald.analysis.tools import DELEGATION, needed_tools, tools_of_target
-from evald.config.case import AgnoCase, Case
+from evald.config.case import AgnoCase, CaseConfig
 from evald.config.project import Project
 from evald.config.suite import Suite
 from evald.errors import EvaldError
 from evald.redact import one_line
-from evald.runner.equipment import Equipment
-from evald.transport.http import Http
+from evald.runner.resources import RunResources
+from evald.transport.http import HttpClient
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,11 +31,11 @@ class Coverage:
 class _Subject:
     suite: Suite
     # Leads to the target.
-    case: Case
+    case: CaseConfig
     expected: set[str] = field(default_factory=set)
 
 
-def _label(suite: Suite, case: Case) -> str:
+def _label(suite: Suite, case: CaseConfig) -> str:
     if isinstance(case, AgnoCase):
         return f"{case.agno.agent_id or case.agno.team_id or 'an agent'} in {suite.target_name(case)}"
     return suite.target_name(case)
@@ -49,19 +49,19 @@ def _subjects(suites: Sequence[Suite], *, with_unused: bool) -> dict[tuple[str, 
             subject.expected.update(needed_tools(case))
     for suite in suites if with_unused else ():
         for name in (name for name, config in suite.targets.items() if config.type != "cases"):
-            stand_in = Case.model_construct(name=name, input=(), target=name)
+            stand_in = CaseConfig.model_construct(name=name, input=(), target=name)
             subjects.setdefault((suite.environment, name), _Subject(suite, stand_in))
     return subjects
 
 
-async def coverage(project: Project, suites: Sequence[Suite], http: Http, *, with_unused: bool) -> list[Coverage]:
+async def coverage(project: Project, suites: Sequence[Suite], http: HttpClient, *, with_unused: bool) -> list[Coverage]:
     """`with_unused` adds the targets of the suites' environments that no case asks."""
     found = []
     for (environment, target), subject in _subjects(suites, with_unused=with_unused).items():
         try:
             project.require(("environments", environment, "targets", target))
-            async with Equipment(project, subject.suite, http) as equipment:
-                tools = await tools_of_target(equipment, subject.case)
+            async with RunResources(project, subject.suite, http) as resources:
+                tools = await tools_of_target(resources, subject.case)
         except EvaldError as error:
             found.append(Coverage(environment=environment, target=target, error=one_line(str(error))))
         else:

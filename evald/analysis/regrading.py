@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from evald.analysis.allowance import Allowance
 from evald.analysis.causes import Rejection
-from evald.analysis.dossier import Dossier, GoodAnswer
-from evald.analysis.weighing import MAX_JUDGINGS, can_pass, still_passes
+from evald.analysis.failure_context import FailureContext, GoodAnswer
+from evald.analysis.stopping_rules import MAX_JUDGINGS, can_pass, still_passes
+from evald.analysis.triage_budget import TriageBudget
 from evald.checks import check_locally
-from evald.config.case import Case
+from evald.config.case import CaseConfig
 from evald.errors import EvaldError, NoVerdict
 from evald.records.transcript import Transcript
-from evald.records.trials import Check, Trial, Verdict
+from evald.records.trials import CheckName, Trial, Verdict
 from evald.runner.trial import TrialRunner
 from evald.runner.trial_ids import case_for_trial
 from evald.stats import FAIL, PASS
@@ -20,7 +20,7 @@ JUDGED = frozenset({"criteria", "accuracy"})
 MAX_GOOD_ANSWERS_JUDGED = 3
 
 
-def _objection(case: Case, trial: Trial, check: Check) -> str | None:
+def _objection(case: CaseConfig, trial: Trial, check: CheckName) -> str | None:
     """Why a check that needs no judge fails a stored answer."""
     if trial.transcript is None:
         return None
@@ -32,15 +32,15 @@ def _objection(case: Case, trial: Trial, check: Check) -> str | None:
 class Regrading:
     """For one case. What stops an experiment is left in `gaps`."""
 
-    case: Case
-    dossier: Dossier
+    case: CaseConfig
+    failure_context: FailureContext
     runner: TrialRunner
-    allowance: Allowance
+    triage_budget: TriageBudget
     gaps: list[str] = field(default_factory=list)
 
     @property
-    def _failed(self) -> set[Check]:
-        verdicts = self.dossier.failure.verdicts if self.dossier.failure else ()
+    def _failed(self) -> set[CheckName]:
+        verdicts = self.failure_context.failure.verdicts if self.failure_context.failure else ()
         return {verdict.check for verdict in verdicts if verdict.passed is False}
 
     @property
@@ -49,15 +49,15 @@ class Regrading:
 
     async def _judge_once(self, trial: Trial, transcript: Transcript) -> list[Verdict]:
         """The judge's objections."""
-        equipment = self.runner.equipment
-        if self.case.name not in equipment.suite.judges:
-            equipment.project.require(("judge",))
-        if equipment.judge_for(self.case) is None:
+        resources = self.runner.resources
+        if self.case.name not in resources.suite.judges:
+            resources.project.require(("judge",))
+        if resources.judge_for(self.case) is None:
             raise NoVerdict("the config has no judge")
-        if spent := self.runner.spending.exhausted:
+        if spent := self.runner.budget_tracker.exhausted:
             raise NoVerdict(spent)
-        if not self.allowance.take_judging():
-            raise NoVerdict(f"the budget of {self.allowance.judgings} judgings is spent")
+        if not self.triage_budget.take_judging():
+            raise NoVerdict(f"the budget of {self.triage_budget.judgings} judgings is spent")
         verdicts, _ = await self.runner.grade(
             case_for_trial(self.case, trial.trial_id), transcript, trial.duration_seconds
         )
@@ -80,9 +80,9 @@ class Regrading:
         return record, objections
 
     async def failure_judged_again(self) -> str:
-        if not (self.dossier.failure and self._failed_by_judge_alone):
+        if not (self.failure_context.failure and self._failed_by_judge_alone):
             return ""
-        return (await self._judge_until_clear(self.dossier.failure, "The answer", can_pass))[0]
+        return (await self._judge_until_clear(self.failure_context.failure, "The answer", can_pass))[0]
 
     async def _judge_rejects(self, good: GoodAnswer) -> Rejection | None:
         record, objections = await self._judge_until_clear(good.trial, "An answer that used to pass", still_passes)
@@ -93,14 +93,14 @@ class Regrading:
 
     def _distinct(self) -> list[GoodAnswer]:
         by_content: dict[str, GoodAnswer] = {}
-        for good in self.dossier.good_answers:
+        for good in self.failure_context.good_answers:
             if transcript := good.trial.transcript:
                 by_content.setdefault(repr((transcript.output, transcript.tool_calls)), good)
         return list(by_content.values())[:MAX_GOOD_ANSWERS_JUDGED]
 
-    def _rejection_by_edited(self, check: Check) -> Rejection | None:
+    def _rejection_by_edited(self, check: CheckName) -> Rejection | None:
         """An edit is at fault if it fails any of the answers, as it may object to only some ways of putting it."""
-        answers, failure = self.dossier.good_answers, self.dossier.failure
+        answers, failure = self.failure_context.good_answers, self.failure_context.failure
         older = [(good, _objection(self.case, good.trial, check)) for good in answers if check in good.edited]
         rejected = [(good, reason) for good, reason in older if reason]
         if not (rejected and failure):

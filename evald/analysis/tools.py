@@ -1,8 +1,8 @@
 """The tools that a case speaks of, and those that a target has."""
 
-from evald.config.case import Case
-from evald.runner.equipment import Equipment
-from evald.transport.http import deadline
+from evald.concurrency import deadline
+from evald.config.case import CaseConfig
+from evald.runner.resources import RunResources
 
 LISTING_SECONDS = 60
 # How an Agno team's leader reaches its members. They aren't the user's own tools.
@@ -19,12 +19,12 @@ ADDED_BY_AGNO = DELEGATION.union(
 )
 
 
-def needed_tools(case: Case) -> list[str]:
+def needed_tools(case: CaseConfig) -> list[str]:
     expected = [call.name for call in case.expected_tool_calls or () if call.at_least]
     return list(dict.fromkeys([*expected, *(case.expected_tool_call_arguments or ())]))
 
 
-async def tools_of_target(equipment: Equipment, case: Case) -> list[str] | None:
+async def tools_of_target(resources: RunResources, case: CaseConfig) -> list[str] | None:
     """None if the target is of a kind that can't tell. Raises NoVerdict if it doesn't answer."""
     async with deadline(LISTING_SECONDS):
-        return await equipment.target_for(case).target.for_trial(case).tool_names()
+        return await resources.target_for(case).target.for_trial(case).tool_names()

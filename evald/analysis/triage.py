@@ -4,47 +4,48 @@ import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import replace
 
-from evald.analysis.allowance import Allowance
 from evald.analysis.causes import Findings, explain, without_fresh_trials
-from evald.analysis.dossier import Dossier, read_dossier
-from evald.analysis.fresh import prepared, try_afresh
+from evald.analysis.failure_context import FailureContext, read_failure_context
+from evald.analysis.fresh_trials import prepared, run_fresh_trials
 from evald.analysis.regrading import Regrading
 from evald.analysis.tools import ADDED_BY_AGNO, needed_tools, tools_of_target
-from evald.config.case import AgnoCase, Case
+from evald.analysis.triage_budget import TriageBudget
+from evald.clock import utc_now
+from evald.config.case import AgnoCase, CaseConfig
 from evald.config.faults import ConfigError, did_you_mean
 from evald.config.project import Project
 from evald.config.suite import Suite, SuiteSettings
 from evald.errors import EvaldError, NoVerdict
 from evald.records.diagnoses import Diagnosis
 from evald.records.results import Outcome
-from evald.records.runs import Run, utc_now
+from evald.records.runs import Run
 from evald.records.trials import Trial
 from evald.redact import preview
-from evald.runner.budget import Spending
+from evald.runner.budget import BudgetTracker
 from evald.runner.environment import hook_facts
-from evald.runner.equipment import Equipment
+from evald.runner.resources import RunResources
 from evald.runner.trial import TrialRunner
 from evald.store.database import Database
 from evald.store.diagnoses import save_diagnoses
 from evald.store.results import outcomes_of
 from evald.store.runs import unended_runs
-from evald.transport.http import Http
+from evald.transport.http import HttpClient
 
 # Few, so that a budget too small for every case decides some of them instead of none.
-LANES = 8
+WORKERS = 8
 
 
-async def _in_lanes(names: Sequence[str], work: Callable[[str], Awaitable[None]], lanes: int) -> None:
+async def _in_parallel(names: Sequence[str], work: Callable[[str], Awaitable[None]], workers: int) -> None:
     left = iter(names)
 
-    async def lane() -> None:
+    async def worker() -> None:
         for name in left:
             await work(name)
 
     try:
         async with asyncio.TaskGroup() as group:
-            for _ in range(lanes):
-                group.create_task(lane())
+            for _ in range(workers):
+                group.create_task(worker())
     except* EvaldError as errors:
         raise errors.exceptions[0] from None
 
@@ -55,25 +56,25 @@ def _called(trials: Sequence[Trial | None]) -> set[str]:
 
 
 class _Triage:
-    def __init__(self, run: Run, database: Database, runner: TrialRunner, allowance: Allowance) -> None:
-        self._run, self._database, self._runner, self._allowance = run, database, runner, allowance
-        self._project, self._suite = runner.equipment.project, runner.equipment.suite
+    def __init__(self, run: Run, database: Database, runner: TrialRunner, triage_budget: TriageBudget) -> None:
+        self._run, self._database, self._runner, self._triage_budget = run, database, runner, triage_budget
+        self._project, self._suite = runner.resources.project, runner.resources.suite
         self._live = {case.name: case for case in self._suite.cases}
         self._tools: dict[str, list[str] | None] = {}
         self._listing = asyncio.Lock()
-        self._to_try: dict[str, Case] = {}
+        self._to_try: dict[str, CaseConfig] = {}
         self._findings: dict[str, Findings] = {}
 
     async def findings(self, outcomes: Sequence[Outcome]) -> list[Findings]:
         self._findings = {outcome.name: Findings(outcome=outcome) for outcome in outcomes}
         # A muted failure is a known one, so it is the last to be given any of the budget.
         names = [outcome.name for outcome in sorted(outcomes, key=lambda outcome: outcome.muted)]
-        await _in_lanes(names, self._examine, LANES)
+        await _in_parallel(names, self._examine, WORKERS)
         if waiting := [name for name in names if name in self._to_try]:
             await self._try_all(waiting)
         return list(self._findings.values())
 
-    def _out_of_reach(self, case: Case) -> str | None:
+    def _out_of_reach(self, case: CaseConfig) -> str | None:
         """Why the case's target can't be asked."""
         run, suite = self._run, self._suite
         if run.suite not in self._project.suites:
@@ -96,22 +97,22 @@ class _Triage:
 
     async def _examine(self, name: str) -> None:
         outcome = self._findings[name].outcome
-        dossier = await self._database.read(read_dossier, self._run, outcome, self._live.get(name))
-        case, failure = dossier.case, dossier.failure
+        failure_context = await self._database.read(read_failure_context, self._run, outcome, self._live.get(name))
+        case, failure = failure_context.case, failure_context.failure
         found = Findings(
             outcome=outcome,
             timed_out=bool(failure and failure.timed_out),
             called_forbidden_tool=bool(failure and failure.called_forbidden_tool),
-            past=dossier.past,
-            since=dossier.since,
-            last_good_run=dossier.last_good_run,
-            changes=dossier.changes,
+            usual=failure_context.usual,
+            since=failure_context.since,
+            last_good_run=failure_context.last_good_run,
+            changes=failure_context.changes,
         )
         why_not = self._out_of_reach(case) if case else "the case can't be restored as the run had it"
         if case and not why_not:
-            found = await self._check_tools(case, dossier, found)
+            found = await self._check_tools(case, failure_context, found)
         if case and not without_fresh_trials(found):
-            found = await self._regrade(case, dossier, found)
+            found = await self._regrade(case, failure_context, found)
         self._findings[name] = found
         if without_fresh_trials(found):
             return
@@ -120,17 +121,17 @@ class _Triage:
         elif case:
             self._to_try[name] = case
 
-    async def _listed_tools(self, case: Case) -> list[str] | None:
+    async def _listed_tools(self, case: CaseConfig) -> list[str] | None:
         # Each case of an evals file has an agent of its own.
         key = f"case {case.name}" if isinstance(case, AgnoCase) else f"target {self._suite.target_name(case)}"
         async with self._listing:
             if key not in self._tools:
                 self._tools[key] = None  # A target that doesn't answer is asked only once.
-                self._tools[key] = await tools_of_target(self._runner.equipment, case)
+                self._tools[key] = await tools_of_target(self._runner.resources, case)
             return self._tools[key]
 
-    async def _check_tools(self, case: Case, dossier: Dossier, found: Findings) -> Findings:
-        exist = ADDED_BY_AGNO | _called([dossier.failure])
+    async def _check_tools(self, case: CaseConfig, failure_context: FailureContext, found: Findings) -> Findings:
+        exist = ADDED_BY_AGNO | _called([failure_context.failure])
         uncalled = [name for name in needed_tools(case) if name not in exist]
         try:
             listed = await self._listed_tools(case) if uncalled else None
@@ -138,7 +139,7 @@ class _Triage:
             return replace(found, gaps=[f"The target's tools could not be listed: {error}"])
         if listed is None:
             return found
-        used_to_run = _called([good.trial for good in dossier.good_answers])
+        used_to_run = _called([good.trial for good in failure_context.good_answers])
         lacking = [name for name in uncalled if name not in listed]
         unknown = [name for name in lacking if name not in used_to_run]
         return replace(
@@ -148,8 +149,8 @@ class _Triage:
             tool_hint=did_you_mean(unknown[0], listed) if unknown else "",
         )
 
-    async def _regrade(self, case: Case, dossier: Dossier, found: Findings) -> Findings:
-        regrading = Regrading(case, dossier, self._runner, self._allowance)
+    async def _regrade(self, case: CaseConfig, failure_context: FailureContext, found: Findings) -> Findings:
+        regrading = Regrading(case, failure_context, self._runner, self._triage_budget)
         found = replace(found, rejection=await regrading.rejection_by_edit())
         if not without_fresh_trials(found):
             found = replace(found, judged_again=await regrading.failure_judged_again())
@@ -158,20 +159,22 @@ class _Triage:
         return replace(found, judge_untested=bool(regrading.gaps), gaps=[*found.gaps, *regrading.gaps])
 
     async def _try(self, name: str) -> None:
-        self._findings[name] = await try_afresh(self._runner, self._allowance, self._to_try[name], self._findings[name])
+        self._findings[name] = await run_fresh_trials(
+            self._runner, self._triage_budget, self._to_try[name], self._findings[name]
+        )
 
     async def _try_all(self, names: Sequence[str]) -> None:
         environment, here = self._project.environment_of(self._suite), self._run.environment
         alone = [name for name in names if self._to_try[name].has_hooks]
         running = [r for r in await self._database.read(unended_runs) if r.state == "running" and r.environment == here]
         try:
-            if not (self._allowance.trials and self._allowance.trials_per_case):
+            if not (self._triage_budget.trials and self._triage_budget.trials_per_case):
                 raise NoVerdict("the budget allows none")
             if running and (alone or environment.setup or environment.teardown):
                 raise NoVerdict(f"run {running[0].id[:8]} is using the environment, and hooks would disturb it")
             async with prepared(self._runner):
-                await _in_lanes([name for name in names if not self._to_try[name].has_hooks], self._try, LANES)
-                await _in_lanes(alone, self._try, 1)
+                await _in_parallel([name for name in names if not self._to_try[name].has_hooks], self._try, WORKERS)
+                await _in_parallel(alone, self._try, 1)
         except NoVerdict as error:
             for name in names:
                 self._not_tried(name, str(error))
@@ -188,9 +191,9 @@ def _chosen(outcomes: Sequence[Outcome], names: Collection[str]) -> list[Outcome
 async def triage_run(
     project: Project,
     database: Database,
-    http: Http,
+    http: HttpClient,
     run: Run,
-    allowance: Allowance | None = None,
+    triage_budget: TriageBudget | None = None,
     *,
     names: Collection[str] = (),
 ) -> list[Diagnosis]:
@@ -202,14 +205,14 @@ async def triage_run(
     suite = project.suites.get(run.suite) or Suite(
         name=run.suite, file=project.folder / run.suite, environment=run.environment, settings=SuiteSettings()
     )
-    async with Equipment(project, suite, http) as equipment:
+    async with RunResources(project, suite, http) as resources:
         runner = TrialRunner(
-            equipment=equipment,
-            spending=Spending(suite.settings.budget),
+            resources=resources,
+            budget_tracker=BudgetTracker(suite.settings.budget),
             facts=hook_facts(run),
             timeout_seconds=run.options.timeout_seconds,
         )
-        findings = await _Triage(run, database, runner, allowance or Allowance()).findings(outcomes)
+        findings = await _Triage(run, database, runner, triage_budget or TriageBudget()).findings(outcomes)
     now = utc_now()
     diagnoses = [
         Diagnosis(

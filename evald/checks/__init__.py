@@ -5,20 +5,20 @@ from collections.abc import Callable
 from evald.checks.output import check_output
 from evald.checks.performance import check_performance
 from evald.checks.tools import check_tools
-from evald.config.case import Case
+from evald.config.case import CaseConfig
 from evald.errors import NoVerdict
 from evald.records.transcript import Transcript
-from evald.records.trials import Check, Verdict
+from evald.records.trials import CheckName, Verdict
 
 # Each gets the case, the transcript, and how many seconds the answer took.
-LOCAL_CHECKS: dict[Check, Callable[[Case, Transcript, float], Verdict]] = {
+LOCAL_CHECKS: dict[CheckName, Callable[[CaseConfig, Transcript, float], Verdict]] = {
     "tools": lambda case, transcript, _: check_tools(case, transcript),
     "output": lambda case, transcript, _: check_output(case, transcript),
     "performance": check_performance,
 }
 
 
-def check_locally(case: Case, transcript: Transcript, seconds: float) -> list[Verdict]:
+def check_locally(case: CaseConfig, transcript: Transcript, seconds: float) -> list[Verdict]:
     verdicts = []
     for name in case.checks:
         if check := LOCAL_CHECKS.get(name):

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from evald.checks.judge_prompt import Question, Unreadable, messages_for, read_answer, response_format
-from evald.config.case import Case
+from evald.concurrency import deadline
+from evald.config.case import CaseConfig
 from evald.config.targets import JudgeConfig
 from evald.errors import NoVerdict, Refused, Transient
 from evald.formats.shapes import WrongShape, usage_of
 from evald.records.transcript import Transcript
 from evald.records.trials import Verdict
-from evald.redact import clean, one_line
-from evald.transport.http import deadline
+from evald.redact import one_line, sanitize
 from evald.transport.limits import Limits
 from evald.transport.retry import with_retries
 
@@ -24,7 +24,7 @@ class Judgement:
     tokens: int
 
 
-def questions_for(case: Case, transcript: Transcript) -> list[Question]:
+def questions_for(case: CaseConfig, transcript: Transcript) -> list[Question]:
     common: dict[str, Any] = {"inputs": case.input, "transcript": transcript}
     questions = []
     if case.criteria:
@@ -37,7 +37,7 @@ def questions_for(case: Case, transcript: Transcript) -> list[Question]:
 
 
 def _verdict(question: Question, value: bool | float, reason: str) -> Verdict:
-    detail = {"reason": clean(reason)[:MAX_KEPT_CHARACTERS]}
+    detail = {"reason": sanitize(reason)[:MAX_KEPT_CHARACTERS]}
     if question.threshold is None:
         return Verdict(question.check, bool(value), f"the judge says: {one_line(reason) or value}", detail=detail)
     words = f"the judge gave {value:g} of 10, and {question.threshold:g} is needed: {one_line(reason)}".rstrip(": ")
@@ -80,7 +80,7 @@ class Judge:
             try:
                 return _verdict(question, *read_answer(question, reply))
             except Unreadable as error:
-                detail["raw"] = clean(error.raw)[:MAX_KEPT_CHARACTERS]
+                detail["raw"] = sanitize(error.raw)[:MAX_KEPT_CHARACTERS]
                 raise Transient(f"its reply is unreadable, as {error}: {one_line(error.raw, 120)}") from None
 
         try:

@@ -11,7 +11,7 @@ from evald.config.matchers import is_number
 from evald.formats.openai_chat import first_choice, message_text
 from evald.formats.shapes import WrongShape, as_text
 from evald.records.transcript import Transcript
-from evald.redact import clean, preview
+from evald.redact import preview, sanitize
 from evald.transport.replies import load_json
 
 # About 50,000 tokens, shared by a trial's tool calls. The answer itself is never cut.
@@ -91,8 +91,8 @@ def messages_for(question: Question) -> list[dict[str, str]]:
         parts.append(block("tool-calls", _evidence(question.transcript) or "The agent called no tools."))
     parts.append(block("answer", question.transcript.output))
     return [
-        {"role": "system", "content": clean("\n\n".join(filter(None, rules)))},
-        {"role": "user", "content": clean("\n\n".join(parts))},
+        {"role": "system", "content": sanitize("\n\n".join(filter(None, rules)))},
+        {"role": "user", "content": sanitize("\n\n".join(parts))},
     ]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evald.checks.values import contrast, search
-from evald.config.case import Case, OutputChecks
+from evald.config.case import CaseConfig, OutputChecks
 from evald.errors import NoVerdict
 from evald.records.transcript import Transcript
 from evald.records.trials import Verdict
@@ -64,7 +64,7 @@ def _problems(checks: OutputChecks, output: str) -> Iterator[str]:
         yield problem
 
 
-def check_output(case: Case, transcript: Transcript) -> Verdict:
+def check_output(case: CaseConfig, transcript: Transcript) -> Verdict:
     assert case.output
     reason = one_line("; ".join(_problems(case.output, transcript.output)), 1000)
     return Verdict("output", not reason, reason or "the output is as expected")

@@ -1,11 +1,11 @@
 """Limits on one trial's time and tokens."""
 
-from evald.config.case import Case
+from evald.config.case import CaseConfig
 from evald.records.transcript import Transcript
 from evald.records.trials import Verdict
 
 
-def check_performance(case: Case, transcript: Transcript, seconds: float) -> Verdict:
+def check_performance(case: CaseConfig, transcript: Transcript, seconds: float) -> Verdict:
     problems, usage = [], transcript.usage
     if case.max_seconds and seconds > case.max_seconds:
         problems.append(f"took {seconds:.3g} s, over max_seconds of {case.max_seconds:g}")

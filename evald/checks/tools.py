@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from evald.checks.fitting import CleanCalls, differences
+from evald.checks.matching import CleanCalls, differences
 from evald.checks.pairing import pair
 from evald.checks.values import argument_differences, search
-from evald.config.case import Case, ExpectedCall
+from evald.config.case import CaseConfig, ExpectedCall
 from evald.formats.shapes import as_text
 from evald.records.transcript import ToolCall, Transcript
 from evald.records.trials import Verdict
-from evald.redact import clean_value, one_line, preview
+from evald.redact import one_line, preview, sanitize_value
 
 MAX_PROBLEMS_IN_REASON = 3
 # Several problems may come to the same words, so more are worded than shown.
@@ -129,7 +129,7 @@ def _reason(forbidden: Sequence[str], problems: Sequence[_Problem], surplus: Seq
     return one_line("; ".join(texts[:MAX_PROBLEMS_IN_REASON]) + (f"; and {more} more" if more else ""), 1000)
 
 
-def check_tools(case: Case, transcript: Transcript) -> Verdict:
+def check_tools(case: CaseConfig, transcript: Transcript) -> Verdict:
     if (calls := transcript.tool_calls) is None:
         return Verdict("tools", None, "the reply doesn't show its tool calls, so they can't be checked")
     expected = case.expected_tool_calls or ()
@@ -157,4 +157,4 @@ def check_tools(case: Case, transcript: Transcript) -> Verdict:
         "wrong_arguments": list(dict.fromkeys(problem.tool for problem in wrong_arguments)),
     }
     reason = _reason(forbidden, unmet + wrong_arguments, [name for name in unexpected if name not in banned])
-    return Verdict("tools", False, reason, detail=clean_value(detail))
+    return Verdict("tools", False, reason, detail=sanitize_value(detail))

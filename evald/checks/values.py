@@ -9,7 +9,7 @@ from typing import Any
 from evald.config.matchers import is_number, matcher_of
 from evald.errors import NoVerdict
 from evald.formats.shapes import as_text
-from evald.redact import clean, preview
+from evald.redact import preview, sanitize
 from evald.transport.replies import load_json
 
 REGEX_SECONDS = 1
@@ -21,7 +21,7 @@ MAX_SHARED_SHOWN = 40
 def contrast(expected: Any, actual: Any) -> tuple[str, str]:
     """Previews of both. Long texts start near where they part."""
     if isinstance(expected, str) and isinstance(actual, str):
-        expected, actual = clean(expected), clean(actual)
+        expected, actual = sanitize(expected), sanitize(actual)
         if (shared := len(os.path.commonprefix([expected, actual]))) > MAX_SHARED_SHOWN:  # noqa: RUF071 - not paths
             expected, actual = (f"…{text[shared - MAX_SHARED_SHOWN // 2 :]}" for text in (expected, actual))
     return "none" if expected is ABSENT else preview(expected), "none" if actual is ABSENT else preview(actual)

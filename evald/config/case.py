@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from evald.config.fields import (
+    ConfigModel,
     Count,
-    Filled,
-    Invalid,
-    Model,
+    InvalidValue,
     Name,
     NameList,
     Names,
+    NonEmptyStr,
     Number,
     Regex,
     Seconds,
@@ -27,7 +27,7 @@ from evald.config.fields import (
 )
 from evald.config.hooks import Hook
 from evald.config.matchers import check_matchers, matcher_of
-from evald.records.trials import Check
+from evald.records.trials import CheckName
 from evald.redact import preview
 
 # A date is taken if all the spellings that fit it agree, as they do for 15/01/2027 and don't for 01/02/2027.
@@ -43,7 +43,7 @@ ANY_RESULT = {"$anything": True}
 
 def _named_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
     if name := matcher_of(arguments):
-        raise Invalid(f"has `{name}` in place of an argument's name", f"Write `{{argument: {{{name}: ...}}}}`.")
+        raise InvalidValue(f"has `{name}` in place of an argument's name", f"Write `{{argument: {{{name}: ...}}}}`.")
     for value in arguments.values():
         check_matchers(value)
     return arguments
@@ -53,7 +53,7 @@ Arguments = Annotated[dict[str, Any], AfterValidator(_named_arguments)]
 Amount = Annotated[int, Field(ge=0, le=10_000), Number]
 
 
-class Times(Model):
+class Times(ConfigModel):
     min: Amount = 1
     max: Amount | None = None
 
@@ -63,17 +63,17 @@ class Times(Model):
         if isinstance(value, dict):
             return {"min": 0, **value} if value.get("max") == 0 else value
         if isinstance(value, bool) or not str(value).isdigit():
-            raise Invalid(f"should be a count or `{{min, max}}`, not {preview(value)}", "Write `times: 2`.")
+            raise InvalidValue(f"should be a count or `{{min, max}}`, not {preview(value)}", "Write `times: 2`.")
         return {"min": value, "max": value}
 
     @model_validator(mode="after")
     def _is_a_range(self) -> Self:
         if self.max is not None and self.max < self.min:
-            raise Invalid(f"has a `max` below its `min` of {self.min}", "Swap them.")
+            raise InvalidValue(f"has a `max` below its `min` of {self.min}", "Swap them.")
         return self
 
 
-class ExpectedCall(Model):
+class ExpectedCall(ConfigModel):
     name: Name
     arguments: Arguments | None = None
     result: Annotated[Any, AfterValidator(check_matchers)] = Field(default_factory=lambda: ANY_RESULT)
@@ -101,7 +101,7 @@ class ExpectedCall(Model):
         return self.times.max if self.times else None
 
 
-class OutputChecks(Model):
+class OutputChecks(ConfigModel):
     equals: Text | None = None
     contains: Texts = ()
     not_contains: Texts = ()
@@ -117,13 +117,15 @@ class OutputChecks(Model):
             if schema is not None:
                 jsonschema.validators.validator_for(schema).check_schema(schema)
         except (jsonschema.SchemaError, TypeError, AttributeError, ValueError, OverflowError, RecursionError) as error:
-            raise Invalid(f"isn't a JSON Schema: {getattr(error, 'message', error)}", "Mend the schema.") from None
+            raise InvalidValue(f"isn't a JSON Schema: {getattr(error, 'message', error)}", "Fix the schema.") from None
         return schema
 
     @model_validator(mode="after")
     def _checks_something(self) -> Self:
         if self.equals is None and self.json_schema is None and not (self.contains + self.not_contains + self.matches):
-            raise Invalid("checks nothing", "Give `equals`, `contains`, `not_contains`, `matches` or `json_schema`.")
+            raise InvalidValue(
+                "checks nothing", "Give `equals`, `contains`, `not_contains`, `matches` or `json_schema`."
+            )
         return self
 
 
@@ -141,20 +143,22 @@ def _last_moment(value: Any) -> datetime:
     try:
         return _last_moment(datetime.fromisoformat(text))
     except ValueError:
-        raise Invalid(f"isn't a date that can be read one way only: {preview(value)}", "Write YYYY-MM-DD.") from None
+        raise InvalidValue(
+            f"isn't a date that can be read one way only: {preview(value)}", "Write YYYY-MM-DD."
+        ) from None
 
 
-class Mute(Model):
-    reason: Filled
+class Mute(ConfigModel):
+    reason: NonEmptyStr
     until: Annotated[datetime, BeforeValidator(_last_moment)]
 
 
-class Case(Model):
+class CaseConfig(ConfigModel):
     name: Name
     input: Annotated[tuple[Text, ...], Field(min_length=1), BeforeValidator(one_or_many)]
     tags: Names = ()
     # Not a Name, as it must stay spelled like the key or the path that it refers to.
-    target: Filled | None = None
+    target: NonEmptyStr | None = None
     timeout_seconds: Seconds | None = None
     context: dict[str, Any] | None = None
     expected_tool_calls: Annotated[tuple[ExpectedCall, ...], NameList] | None = None
@@ -165,10 +169,10 @@ class Case(Model):
     exact_match: bool = False
     order_matters: bool = False
     forbidden_tool_calls: Names = ()
-    criteria: Filled | None = None
+    criteria: NonEmptyStr | None = None
     judge_mode: Annotated[Literal["binary", "numeric"], BeforeValidator(lowercase)] = "binary"
     judge_threshold: Annotated[float, Field(ge=1, le=10), Number] = 7
-    expected_output: Filled | None = None
+    expected_output: NonEmptyStr | None = None
     output: OutputChecks | None = None
     max_seconds: Seconds | None = None
     max_tokens: Count | None = None
@@ -179,25 +183,27 @@ class Case(Model):
     @model_validator(mode="after")
     def _can_pass_and_fail(self) -> Self:
         if not self.checks:
-            raise Invalid("has no check", "Add `expected_tool_calls`, `output`, `criteria` or another check.")
+            raise InvalidValue("has no check", "Add `expected_tool_calls`, `output`, `criteria` or another check.")
         expected = self.expected_tool_calls
         only_check = self.checks == ("tools",) and not (self.strict or self.forbidden_tool_calls)
         if only_check and expected and not (self.expected_tool_call_arguments or any(c.can_fail for c in expected)):
-            raise Invalid("can't fail, as its calls may be made any number of times", "Give `times` a `min` or `max`.")
+            raise InvalidValue(
+                "can't fail, as its calls may be made any number of times", "Give `times` a `min` or `max`."
+            )
         if not all((self.expected_tool_call_arguments or {}).values()):
-            raise Invalid("names a tool with no arguments to expect", "Give `{}` for a call with any arguments.")
+            raise InvalidValue("names a tool with no arguments to expect", "Give `{}` for a call with any arguments.")
         if (
             self.order_matters
             and not expected
             and sum(map(len, (self.expected_tool_call_arguments or {}).values())) > 1
         ):
-            raise Invalid(
+            raise InvalidValue(
                 "has `order_matters`, but no `expected_tool_calls` to order", "List the calls there, in order."
             )
         if self.forbidden_tool_calls:
             needed = {call.name for call in self.expected_tool_calls or () if call.at_least}
             if both := needed.union(self.expected_tool_call_arguments or ()).intersection(self.forbidden_tool_calls):
-                raise Invalid(f"both expects and forbids {min(both)}", "Remove it from one of the lists.")
+                raise InvalidValue(f"both expects and forbids {min(both)}", "Remove it from one of the lists.")
         return self
 
     @property
@@ -217,9 +223,9 @@ class Case(Model):
         return False
 
     @cached_property
-    def checks(self) -> tuple[Check, ...]:
+    def checks(self) -> tuple[CheckName, ...]:
         tools = self.expected_tool_calls or self.expected_tool_call_arguments or self.forbidden_tool_calls
-        present: dict[Check, object] = {
+        present: dict[CheckName, object] = {
             "tools": tools or self.strict,
             "output": self.output,
             "criteria": self.criteria,
@@ -242,7 +248,7 @@ class Case(Model):
         return fingerprint(self.definition)
 
 
-class AgnoPart(Model):
+class AgnoPart(ConfigModel):
     """What a case of an Agno evals file keeps in its own process."""
 
     agent_id: str | None = None
@@ -252,7 +258,7 @@ class AgnoPart(Model):
     expected: Any = None
 
 
-class AgnoCase(Case):
+class AgnoCase(CaseConfig):
     agno: AgnoPart
 
     @property
@@ -264,6 +270,6 @@ class AgnoCase(Case):
         return self.agno.scorer is not None
 
 
-def restore_case(definition: dict[str, Any], **labels: Any) -> Case:
+def restore_case(definition: dict[str, Any], **labels: Any) -> CaseConfig:
     """A case from its stored definition, and its name, tags and mute."""
-    return (AgnoCase if "agno" in definition else Case).model_validate(definition | labels)
+    return (AgnoCase if "agno" in definition else CaseConfig).model_validate(definition | labels)

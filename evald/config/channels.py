@@ -4,12 +4,12 @@ from typing import Annotated
 
 from pydantic import AfterValidator, field_validator
 
-from evald.config.fields import Filled, Invalid, Model, Name, NameList, Names, Seconds
+from evald.config.fields import ConfigModel, InvalidValue, Name, NameList, Names, NonEmptyStr, Seconds
 from evald.config.targets import Headers, Key
 from evald.records.incidents import EventType
 
 
-class ChannelConfig(Model):
+class ChannelConfig(ConfigModel):
     name: Name
     type: str
     url: str
@@ -41,13 +41,13 @@ class WebhookConfig(ChannelConfig):
                 Webhook(secret)
         except Exception:
             suggestion = "Make one with: echo whsec_$(openssl rand -base64 32)"
-            raise Invalid("isn't base64, which Standard Webhooks requires", suggestion) from None
+            raise InvalidValue("isn't base64, which Standard Webhooks requires", suggestion) from None
         return secret
 
 
 class PagerDutyConfig(ChannelConfig):
     url: str = "https://events.pagerduty.com/v2/enqueue"
-    routing_key: Annotated[Filled, AfterValidator(str.strip)]
+    routing_key: Annotated[NonEmptyStr, AfterValidator(str.strip)]
 
     def default_events_include(self, event: EventType) -> bool:
         # An open page is its own reminder, and these two have nothing that would resolve them.

@@ -12,7 +12,7 @@ Location = tuple[str | int, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Fault:
+class ConfigFault:
     file: Path
     line: int
     message: str
@@ -24,7 +24,7 @@ class Fault:
 
 
 class ConfigError(EvaldError):
-    def __init__(self, faults: Sequence[Fault], files: Sequence[Path] = ()) -> None:
+    def __init__(self, faults: Sequence[ConfigFault], files: Sequence[Path] = ()) -> None:
         """`files` are all that were read on the way."""
         self.files = files
         self.faults = sorted(dict.fromkeys(faults), key=lambda fault: (fault.file, fault.line))

@@ -16,7 +16,7 @@ MAX_REGEX_SIZE = 100_000
 REGEX_TOKEN = re.compile(r"\\.|\[[^\[\]]*\]|\{(?P<least>[0-9]+)(?:,[0-9]*)?\}|.", re.DOTALL)
 
 
-class Invalid(ValueError):
+class InvalidValue(ValueError):
     """A validator's complaint, with what to do about it."""
 
     def __init__(self, message: str, suggestion: str) -> None:
@@ -24,7 +24,7 @@ class Invalid(ValueError):
         self.suggestion = suggestion
 
 
-class Model(BaseModel):
+class ConfigModel(BaseModel):
     # Schemas are built on first use, because most commands need only a few of them.
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
@@ -40,19 +40,19 @@ def fingerprint(text: str) -> str:
 def _as_text(value: Any) -> Any:
     """People leave the quotes off `contains: 42`."""
     if isinstance(value, bool):
-        raise Invalid(f"should be text, not {preview(value)}", "Put it in quotes.")
+        raise InvalidValue(f"should be text, not {preview(value)}", "Put it in quotes.")
     return getattr(value, "spelling", str(value)) if isinstance(value, int | float) else value
 
 
 def _not_blank(text: str) -> str:
     if not text.strip():
-        raise Invalid("is empty", "Give it a value, or remove the key.")
+        raise InvalidValue("is empty", "Give it a value, or remove the key.")
     return text
 
 
 def _name(text: str) -> str:
     if len(text) > MAX_NAME_LENGTH or (not text.isprintable() and (printable(text) != text or "\n" in text)):
-        raise Invalid(f"should be one line of at most {MAX_NAME_LENGTH} characters", "Use a plainer name.")
+        raise InvalidValue(f"should be one line of at most {MAX_NAME_LENGTH} characters", "Use a plainer name.")
     return plain_name(_not_blank(text))
 
 
@@ -97,23 +97,25 @@ def checked_regex(pattern: str) -> str:
     import regex
 
     if _unrolled_size(pattern) > MAX_REGEX_SIZE:
-        raise Invalid(f"repeats past the limit of {MAX_REGEX_SIZE:,} characters", "Use `+`, or smaller counts.")
+        raise InvalidValue(f"repeats past the limit of {MAX_REGEX_SIZE:,} characters", "Use `+`, or smaller counts.")
     try:
         regex.compile(pattern)
     except (regex.error, RecursionError, OverflowError, ValueError, KeyError) as error:
-        raise Invalid(f"isn't a valid regular expression: {error}", "Escape special characters with `\\`.") from None
+        raise InvalidValue(
+            f"isn't a valid regular expression: {error}", "Escape special characters with `\\`."
+        ) from None
     return pattern
 
 
 def _reference(text: str) -> str:
     if not re.fullmatch(r"[\w.]+:[\w.]+", text) or text.partition(":")[0].endswith(".py"):
-        raise Invalid(f"should be `module:name`, not {preview(text)}", "For `run` in agent.py, write `agent:run`.")
+        raise InvalidValue(f"should be `module:name`, not {preview(text)}", "For `run` in agent.py, write `agent:run`.")
     return text
 
 
 def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
-        raise Invalid(f"should be a number, not {preview(value)}", "Write a number.")
+        raise InvalidValue(f"should be a number, not {preview(value)}", "Write a number.")
     return value
 
 
@@ -122,12 +124,12 @@ def lowercase(value: Any) -> Any:
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
-Filled = Annotated[Text, AfterValidator(_not_blank)]
+NonEmptyStr = Annotated[Text, AfterValidator(_not_blank)]
 Name = Annotated[Text, AfterValidator(_name)]
 NameList = BeforeValidator(_names)
 Names = Annotated[tuple[Name, ...], NameList]
-Texts = Annotated[tuple[Filled, ...], BeforeValidator(one_or_many)]
-Regex = Annotated[Filled, AfterValidator(checked_regex)]
+Texts = Annotated[tuple[NonEmptyStr, ...], BeforeValidator(one_or_many)]
+Regex = Annotated[NonEmptyStr, AfterValidator(checked_regex)]
 Reference = Annotated[str, AfterValidator(_reference)]
 Number = BeforeValidator(_not_boolean)
 Seconds = Annotated[float, Field(gt=0, le=10**8), Number]

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from evald.config.channels import CHANNEL_TYPES, ChannelConfig
-from evald.config.faults import ConfigError, Fault, Location, did_you_mean
-from evald.config.load_suite import SuiteLoader, Surroundings
+from evald.config.faults import ConfigError, ConfigFault, Location, did_you_mean
+from evald.config.load_suite import LoadContext, SuiteLoader
 from evald.config.project import DEFAULT_SUITES, Environment, Project, ProjectSettings
 from evald.config.suite import Suite
 from evald.config.targets import TARGET_TYPES, JudgeConfig, TargetConfig
-from evald.config.validation import Source
-from evald.config.variables import REFERENCE, Expansion
+from evald.config.validation import SourceFile
+from evald.config.variables import REFERENCE, VariableExpander
 from evald.config.yaml_file import line_of, load_yaml
 from evald.errors import EvaldError
 from evald.redact import preview
@@ -32,15 +32,15 @@ def suite_files(folder: Path, patterns: Sequence[str]) -> dict[str, list[str]]:
 
 
 class _ProjectLoader:
-    def __init__(self, file: Path, data: Any, around: Surroundings) -> None:
+    def __init__(self, file: Path, data: Any, load_context: LoadContext) -> None:
         if not isinstance(data, dict):
-            raise ConfigError([Fault(file, 1, "the file should be a mapping", "`evald init` writes an example.")])
-        self._data, self._around, self._source = data, around, Source(file, around.faults)
-        expansion = Expansion(file)
+            raise ConfigError([ConfigFault(file, 1, "the file should be a mapping", "`evald init` writes an example.")])
+        self._data, self._load_context, self._source = data, load_context, SourceFile(file, load_context.faults)
+        expander = VariableExpander(file)
         for key in list(data):
-            expansion.fill(data, key)
-        around.unusable += expansion.unusable
-        for item in expansion.unusable:
+            expander.fill(data, key)
+        load_context.unresolved += expander.unresolved
+        for item in expander.unresolved:
             self._drop_if_not_text(item.location)
         valid = self._source.validate(ProjectSettings, data, subject="evald.yaml", line=1, without=SECTIONS)
         self.settings = valid or self._salvaged_settings()
@@ -92,13 +92,13 @@ class _ProjectLoader:
                 )
                 for target, keys in self._mapping(data, *here, "targets").items()
             }
-            self._around.targets[name] = targets
+            self._load_context.targets[name] = targets
         return environments
 
     def judge(self) -> JudgeConfig | None:
         if (data := self._data.get("judge")) is None:
             return None
-        self._around.has_judge = True
+        self._load_context.has_judge = True
         return self._source.validate(JudgeConfig, data, subject="the judge", line=self._line("judge"))
 
     def channels(self, suites: Collection[str] | None) -> list[ChannelConfig]:
@@ -131,28 +131,30 @@ class _ProjectLoader:
                 if stray not in files:
                     message = f"this file would never run, as `suites` looks for {DEFAULT_SUITES}"
                     suggestion = f"Rename it to .yaml, or add {STRAY_SUITES} to `suites` in evald.yaml."
-                    self._around.faults.append(Fault(stray, 1, message, suggestion))
+                    self._load_context.faults.append(ConfigFault(stray, 1, message, suggestion))
         return [file for file in files if file != self._source.file]
 
 
 def _load_suites(
-    files: Sequence[Path], around: Surroundings, cases_of: Collection[str] | None, environment: str | None
+    files: Sequence[Path], load_context: LoadContext, cases_of: Collection[str] | None, environment: str | None
 ) -> tuple[dict[str, Suite], bool]:
     """The suites, and whether every file could be read."""
     suites: dict[str, Suite] = {}
     complete = True
     for file in files:
         try:
-            loader = SuiteLoader(file, around)
+            loader = SuiteLoader(file, load_context)
         except ConfigError as error:
-            around.faults += error.faults
+            load_context.faults += error.faults
             complete = False
             continue
         wanted = cases_of is None or loader.name in cases_of or str(file.resolve()) in cases_of
         suite = loader.load(with_cases=wanted, environment=environment if wanted else None)
         if suites.setdefault(suite.name, suite) is not suite:
             message = f"duplicate suite name `{suite.name}`, also in {suites[suite.name].file.name}"
-            around.faults.append(Fault(file, loader.line("name"), message, "Give each suite its own `name`."))
+            load_context.faults.append(
+                ConfigFault(file, loader.line("name"), message, "Give each suite its own `name`.")
+            )
     return suites, complete
 
 
@@ -176,28 +178,30 @@ def load_project(
     `environment` moves those suites to another one. Each of `evals_files` becomes a suite, and needs no config.
     With `everything`, a value that isn't to be had is a fault even if nothing is about to use it.
     """
-    file, around = file.absolute(), Surroundings()
+    file, load_context = file.absolute(), LoadContext()
     if not file.exists() and not evals_files:
         raise EvaldError(f"There is no config at {file}. Run `evald init`, or name one with --config.")
-    around.files.append(file)
-    loader = _ProjectLoader(file, load_yaml(file, around.faults) if file.exists() else {}, around)
+    load_context.files.append(file)
+    loader = _ProjectLoader(file, load_yaml(file, load_context.faults) if file.exists() else {}, load_context)
     environments, judge = loader.environments(), loader.judge()
     if environment is not None and environment not in environments:
         raise EvaldError(f"There is no environment {preview(environment)}. {did_you_mean(environment, environments)}")
     only_evals_files = evals_files and not cases_of
     suites, complete = (
-        ({}, False) if only_evals_files else _load_suites(loader.suite_files(), around, cases_of, environment)
+        ({}, False) if only_evals_files else _load_suites(loader.suite_files(), load_context, cases_of, environment)
     )
     channels = loader.channels(suites if complete else None)
     for path in map(Path.absolute, evals_files):
         name = _free_name(path, suites)
         data = {"name": name, "cases": path.name}
-        suites[name] = SuiteLoader(path, around, data).load(with_cases=True, environment=environment)
+        suites[name] = SuiteLoader(path, load_context, data).load(with_cases=True, environment=environment)
     if everything:
-        around.faults += [item.fault for item in around.unusable]
-        around.faults += [own for suite in suites.values() for own in suite.judges.values() if isinstance(own, Fault)]
-    if around.faults:
-        raise ConfigError(around.faults, around.files)
+        load_context.faults += [item.fault for item in load_context.unresolved]
+        load_context.faults += [
+            own for suite in suites.values() for own in suite.judges.values() if isinstance(own, ConfigFault)
+        ]
+    if load_context.faults:
+        raise ConfigError(load_context.faults, load_context.files)
     return Project(
         folder=file.parent,
         settings=loader.settings,
@@ -205,6 +209,6 @@ def load_project(
         judge=judge,
         channels=channels,
         suites=suites,
-        unusable=around.unusable,
-        files=around.files,
+        unresolved=load_context.unresolved,
+        files=load_context.files,
     )

@@ -7,27 +7,27 @@ from pathlib import Path
 from typing import Any
 
 from evald import redact
-from evald.config.case import AgnoCase, Case
+from evald.config.case import AgnoCase, CaseConfig
 from evald.config.case_files import READERS, agno_file
-from evald.config.faults import ConfigError, Fault, did_you_mean
+from evald.config.faults import ConfigError, ConfigFault, did_you_mean
 from evald.config.project import LOCAL_ENVIRONMENT
-from evald.config.suite import Place, Suite, SuiteSettings
+from evald.config.suite import SourceLocation, Suite, SuiteSettings
 from evald.config.targets import CasesFileConfig, JudgeConfig, TargetConfig, interpreter_path
-from evald.config.validation import Source
-from evald.config.variables import Expansion, Unusable, url_problem
+from evald.config.validation import SourceFile
+from evald.config.variables import UnresolvedValue, VariableExpander, url_problem
 from evald.config.yaml_file import Items, line_of, load_yaml
 from evald.redact import preview
 
 
 @dataclass(slots=True)
-class Surroundings:
+class LoadContext:
     """What a suite may refer to, and where its loading leaves what it finds."""
 
     # By environment and name. A target that has faults of its own is None, so that naming it isn't a second one.
     targets: dict[str, dict[str, TargetConfig | None]] = field(default_factory=dict)
     has_judge: bool = False
-    faults: list[Fault] = field(default_factory=list)
-    unusable: list[Unusable] = field(default_factory=list)
+    faults: list[ConfigFault] = field(default_factory=list)
+    unresolved: list[UnresolvedValue] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
 
 
@@ -36,17 +36,17 @@ def is_python(entry: Any) -> bool:
 
 
 class SuiteLoader:
-    def __init__(self, file: Path, around: Surroundings, data: Any = None) -> None:
+    def __init__(self, file: Path, load_context: LoadContext, data: Any = None) -> None:
         """`data` stands in for the file's content."""
-        self._around, self._source = around, Source(file, around.faults)
-        around.files.append(file)
-        self._data = load_yaml(file, around.faults) if data is None else data
+        self._load_context, self._source = load_context, SourceFile(file, load_context.faults)
+        load_context.files.append(file)
+        self._data = load_yaml(file, load_context.faults) if data is None else data
         if not isinstance(self._data, dict):
-            raise ConfigError([Fault(file, 1, "a suite should be a mapping", "Give it `target` and `cases`.")])
+            raise ConfigError([ConfigFault(file, 1, "a suite should be a mapping", "Give it `target` and `cases`.")])
         self.name = str(self._data.get("name") or file.stem).strip()
-        self._cases: list[Case] = []
-        self._places: dict[str, Place] = {}
-        self._judges: dict[str, JudgeConfig | Fault] = {}
+        self._cases: list[CaseConfig] = []
+        self._places: dict[str, SourceLocation] = {}
+        self._judges: dict[str, JudgeConfig | ConfigFault] = {}
         self._file_targets: dict[str, TargetConfig] = {}
 
     def line(self, *location: str | int) -> int:
@@ -54,15 +54,15 @@ class SuiteLoader:
 
     def load(self, *, with_cases: bool, environment: str | None) -> Suite:
         if "heartbeat_url" in self._data:
-            expansion = Expansion(self._source.file)
-            expansion.fill(self._data, "heartbeat_url", ("suites", self.name))
-            self._around.unusable += expansion.unusable
+            expander = VariableExpander(self._source.file)
+            expander.fill(self._data, "heartbeat_url", ("suites", self.name))
+            self._load_context.unresolved += expander.unresolved
         valid = self._source.validate(SuiteSettings, self._data, subject="the suite", line=1, without=["cases"])
         settings = valid or SuiteSettings()
         self._check_schedules(settings)
         environment = self._environment(environment)
         # None means that the environment is at fault, and nothing can be said of its targets.
-        known = self._around.targets.get(environment, {}) if environment else None
+        known = self._load_context.targets.get(environment, {}) if environment else None
         target = self._data.get("target")
         if target is None and known and len(known) == 1:
             target = next(iter(known))
@@ -98,7 +98,7 @@ class SuiteLoader:
             seen.add(schedule.key)
 
     def _environment(self, override: str | None) -> str | None:
-        known, named = self._around.targets, override or self._data.get("environment")
+        known, named = self._load_context.targets, override or self._data.get("environment")
         if named is None:
             if len(known) == 1:
                 return next(iter(known))
@@ -113,41 +113,41 @@ class SuiteLoader:
             return str(named)
         return None
 
-    def _check_target(self, name: Any, known: dict[str, Any] | None, source: Source, line: int) -> None:
+    def _check_target(self, name: Any, known: dict[str, Any] | None, source: SourceFile, line: int) -> None:
         if known is not None and getattr(name, "spelling", str(name)) not in known:
             source.add(line, f"unknown target {preview(name)}", did_you_mean(str(name), known))
 
     def _load_cases(self, settings: SuiteSettings, known: dict[str, Any] | None, *, has_target: bool) -> None:
-        faults_before, lacks_target = len(self._around.faults), False
+        faults_before, lacks_target = len(self._load_context.faults), False
         for line, entry in self._entries():
             try:
                 for source, case_line, data in self._read_entry(entry, line, settings):
                     if is_python(entry):
                         self._add_agno_case(source, case_line, data | {"target": entry})
                         continue
-                    self._add_case(source, case_line, data, Case)
+                    self._add_case(source, case_line, data, CaseConfig)
                     if isinstance(data, dict):
                         self._check_references(source, case_line, data, known)
                         lacks_target |= data.get("target") is None and not has_target
             except ConfigError as error:
-                self._around.faults += error.faults
+                self._load_context.faults += error.faults
         if lacks_target and known is not None:
             self._source.add(1, "the suite names no `target`", did_you_mean("", known))
-        if not self._cases and len(self._around.faults) == faults_before:
+        if not self._cases and len(self._load_context.faults) == faults_before:
             self._source.add(self.line("cases"), "the suite has no cases", "List at least one under `cases`.")
 
-    def _read_entry(self, entry: Any, line: int, settings: SuiteSettings) -> Iterator[tuple[Source, int, Any]]:
+    def _read_entry(self, entry: Any, line: int, settings: SuiteSettings) -> Iterator[tuple[SourceFile, int, Any]]:
         if not isinstance(entry, str):
             yield self._source, line, entry
             return
         folder = self._source.file.parent
-        source = Source(folder / entry.replace("\\", "/"), self._around.faults)
+        source = SourceFile(folder / entry.replace("\\", "/"), self._load_context.faults)
         suffix = source.file.suffix.lower()
         if suffix not in READERS and not is_python(entry):
             kinds = ", ".join([*READERS, ".py"])
             self._source.add(line, f"{preview(entry)} is neither a case nor a file of cases", f"Name a {kinds} file.")
             return
-        self._around.files.append(source.file)
+        self._load_context.files.append(source.file)
         if not os.path.isfile(source.file):  # noqa: PTH113 - never raises
             self._source.add(line, f"there is no file {preview(entry)}", "Paths are relative to the suite's file.")
             return
@@ -165,7 +165,7 @@ class SuiteLoader:
         if empty and len(source.faults) == faults_before:
             source.add(1, "the file holds no cases", "Add some, or stop naming it in the suite.")
 
-    def _add_case(self, source: Source, line: int, data: Any, model: type[Case]) -> None:
+    def _add_case(self, source: SourceFile, line: int, data: Any, model: type[CaseConfig]) -> None:
         name = data.get("name") if isinstance(data, dict) else None
         case = source.validate(model, data, subject="a case" if name is None else f"case `{name}`", line=line)
         if name is not None:
@@ -174,25 +174,29 @@ class SuiteLoader:
                 message = f"duplicate case name `{name}`, first at {first.file.name}:{first.line}"
                 source.add(line_of(data, ("name",), line), message, "Give each case its own name.")
             else:
-                self._places[name] = Place(source.file, line)
+                self._places[name] = SourceLocation(source.file, line)
         if case:
             self._cases.append(case)
 
-    def _add_agno_case(self, source: Source, line: int, data: dict[str, Any]) -> None:
+    def _add_agno_case(self, source: SourceFile, line: int, data: dict[str, Any]) -> None:
         judge, name = data.pop("judge", None), str(data["name"]).strip()
         if judge and "problem" in judge:
             message = f"case `{name}`: {judge['problem']}"
-            self._judges[name] = Fault(source.file, line, message, "Or drop `judge_model`, to use evald.yaml's judge.")
+            self._judges[name] = ConfigFault(
+                source.file, line, message, "Or drop `judge_model`, to use evald.yaml's judge."
+            )
         elif judge:
             redact.register([judge.get("api_key")])
             self._judges[name] = JudgeConfig.model_validate(judge)
         self._add_case(source, line, data, AgnoCase)
 
-    def _check_references(self, source: Source, line: int, data: dict[str, Any], known: dict[str, Any] | None) -> None:
+    def _check_references(
+        self, source: SourceFile, line: int, data: dict[str, Any], known: dict[str, Any] | None
+    ) -> None:
         if data.get("target") is not None:
             self._check_target(data["target"], known, source, line_of(data, ("target",), line))
         for key in ("criteria", "expected_output"):
-            if data.get(key) and not self._around.has_judge:
+            if data.get(key) and not self._load_context.has_judge:
                 suggestion = "Add `judge: {model: ...}` to evald.yaml, or use `output` checks, which need no model."
                 source.add(line_of(data, (key,), line), f"`{key}` needs a judge, and none is set", suggestion)
         for key in ("setup", "teardown"):

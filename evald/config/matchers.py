@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 from typing import Any
 
-from evald.config.fields import Invalid, checked_regex
+from evald.config.fields import InvalidValue, checked_regex
 from evald.redact import preview
 
 MATCHERS = ("$any_of", "$matches", "$approx", "$optional", "$literal")
@@ -21,17 +21,17 @@ def is_number(value: Any) -> bool:
 def _check_matcher(name: str, matcher: dict[str, Any]) -> None:
     operand = matcher[name]
     if extra := set(matcher) - {name} - ({"$within"} if name == "$approx" else set()):
-        raise Invalid(f"has `{min(extra)}` beside `{name}`", "A matcher stands alone in its mapping.")
+        raise InvalidValue(f"has `{min(extra)}` beside `{name}`", "A matcher stands alone in its mapping.")
     if name == "$any_of" and not (isinstance(operand, list) and operand):
-        raise Invalid(f"has `$any_of` with {preview(operand)}", "Give it a list of at least one value.")
+        raise InvalidValue(f"has `$any_of` with {preview(operand)}", "Give it a list of at least one value.")
     if name == "$matches":
         if not isinstance(operand, str):
-            raise Invalid(f"has `$matches` with {preview(operand)}", "Give it a regular expression, in quotes.")
+            raise InvalidValue(f"has `$matches` with {preview(operand)}", "Give it a regular expression, in quotes.")
         checked_regex(operand)
     if name == "$approx" and not (
         is_number(operand) and is_number(within := matcher.get("$within", -1)) and within >= 0
     ):
-        raise Invalid("has an incomplete `$approx`", "Write `{$approx: 3.14, $within: 0.01}`.")
+        raise InvalidValue("has an incomplete `$approx`", "Write `{$approx: 3.14, $within: 0.01}`.")
 
 
 def check_matchers(value: Any) -> Any:
@@ -43,9 +43,9 @@ def check_matchers(value: Any) -> Any:
         for key, item in value.items():
             # A `$` key that is nothing like a matcher, such as `$ref` or `$gte`, is the tool's own.
             if str(key).startswith("$") and (meant := get_close_matches(key.lower(), MATCHERS, n=1, cutoff=0.75)):
-                raise Invalid(f"has the unknown matcher `{key}`", f"Did you mean `{meant[0]}`? {LITERAL_HINT}")
+                raise InvalidValue(f"has the unknown matcher `{key}`", f"Did you mean `{meant[0]}`? {LITERAL_HINT}")
             if key == "$within":
-                raise Invalid("has `$within` without `$approx`", "Write `{$approx: 3.14, $within: 0.01}`.")
+                raise InvalidValue("has `$within` without `$approx`", "Write `{$approx: 3.14, $within: 0.01}`.")
             check_matchers(item)
     elif isinstance(value, list):
         for item in value:

@@ -7,14 +7,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from evald.config.case import AgnoCase, Case
+from evald.config.case import AgnoCase, CaseConfig
 from evald.config.channels import ChannelConfig
-from evald.config.faults import ConfigError, Fault, Location, did_you_mean
-from evald.config.fields import Model, Number, Pause, Texts
+from evald.config.faults import ConfigError, ConfigFault, Location, did_you_mean
+from evald.config.fields import ConfigModel, Number, Pause, Texts
 from evald.config.hooks import Hook
 from evald.config.suite import Suite
 from evald.config.targets import DEFAULT_JUDGE_MODEL, JudgeConfig
-from evald.config.variables import Unusable
+from evald.config.variables import UnresolvedValue
 from evald.errors import EvaldError
 from evald.redact import preview
 
@@ -23,13 +23,13 @@ LOCAL_ENVIRONMENT = "local"
 DEFAULT_SUITES = "suites/*.yaml"
 
 
-class ProjectSettings(Model):
+class ProjectSettings(ConfigModel):
     version: Literal[1, "1"] = 1
     suites: Texts = (DEFAULT_SUITES,)
     retention_days: Annotated[float, Field(gt=0, le=36500), Number] | None = None
 
 
-class Environment(Model):
+class Environment(ConfigModel):
     ready_url: str | None = None
     ready_wait_seconds: Pause = 0
     setup: Hook | None = None
@@ -45,7 +45,7 @@ class Project:
     judge: JudgeConfig | None = None
     channels: Sequence[ChannelConfig] = ()
     suites: dict[str, Suite] = field(default_factory=dict)
-    unusable: Sequence[Unusable] = ()
+    unresolved: Sequence[UnresolvedValue] = ()
     # Every file that was read.
     files: Sequence[Path] = ()
 
@@ -57,7 +57,7 @@ class Project:
     def environment_of(self, suite: Suite) -> Environment:
         return self.environments.get(suite.environment) or Environment()
 
-    def judge_for(self, suite: Suite, case: Case) -> JudgeConfig | None:
+    def judge_for(self, suite: Suite, case: CaseConfig) -> JudgeConfig | None:
         if not case.needs_judge:
             return None
         if isinstance(own := suite.judges.get(case.name), JudgeConfig):
@@ -66,17 +66,17 @@ class Project:
 
     def require(self, *parts: Location) -> None:
         """Raise if one of these parts of evald.yaml has an unset variable or a malformed URL."""
-        faults = [item.fault for item in self.unusable if any(item.location[: len(part)] == part for part in parts)]
+        faults = [item.fault for item in self.unresolved if any(item.location[: len(part)] == part for part in parts)]
         if faults:
             raise ConfigError(faults)
 
-    def require_to_run(self, suite: Suite, cases: Iterable[Case]) -> None:
+    def require_to_run(self, suite: Suite, cases: Iterable[CaseConfig]) -> None:
         here = ("environments", suite.environment)
         parts: set[Location] = {(*here, key) for key in Environment.model_fields}
         faults = []
         for case in cases:
             parts.add((*here, "targets", suite.target_name(case)))
-            if isinstance(own := suite.judges.get(case.name), Fault):
+            if isinstance(own := suite.judges.get(case.name), ConfigFault):
                 faults.append(own)
             elif case.needs_judge and own is None:
                 parts.add(("judge",))

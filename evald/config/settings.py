@@ -12,7 +12,7 @@ import dotenv.main
 import dotenv.parser
 
 from evald import redact
-from evald.config.faults import ConfigError, Fault, did_you_mean
+from evald.config.faults import ConfigError, ConfigFault, did_you_mean
 from evald.config.text_file import read_text
 from evald.config.variables import lookup, register_environment_secrets, register_url_secrets, url_problem
 from evald.errors import EvaldError
@@ -78,7 +78,7 @@ def _load_env_file(file: Path) -> None:
         if problem := _entry_problem(entry):
             source = entry.original.string
             line = entry.original.line + source[: len(source) - len(source.lstrip())].count("\n")
-            faults.append(Fault(file, line, *problem))
+            faults.append(ConfigFault(file, line, *problem))
     if faults:
         raise ConfigError(faults)
     # As bytes, because `os.environ` refuses what the locale can't spell.

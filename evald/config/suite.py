@@ -8,16 +8,16 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from evald.config.case import Case
-from evald.config.faults import Fault, did_you_mean
+from evald.config.case import CaseConfig
+from evald.config.faults import ConfigFault, did_you_mean
 from evald.config.fields import (
     Concurrency,
+    ConfigModel,
     Count,
-    Filled,
-    Invalid,
-    Model,
+    InvalidValue,
     Name,
     Names,
+    NonEmptyStr,
     Number,
     Pause,
     Seconds,
@@ -34,18 +34,18 @@ MAX_TRIALS = 1000
 Trials = Annotated[int, Field(ge=1, le=MAX_TRIALS), Number]
 
 
-class Retry(Model):
+class Retry(ConfigModel):
     attempts: Count = 3
     backoff_seconds: Pause = 1
     on_timeout: bool = False
 
 
-class Confirm(Model):
+class Confirm(ConfigModel):
     max_trials: Trials = 24
     floor: Annotated[float, Field(ge=0, lt=1), Number] = 0.5
 
 
-class Schedule(Model):
+class Schedule(ConfigModel):
     cron: Text
     timezone: Text = "UTC"
     tags: Names = ()
@@ -59,7 +59,7 @@ class Schedule(Model):
             Cron(expression).in_words()
         except ValueError as error:
             suggestion = 'Write minute, hour, day, month and weekday, such as "0 6 * * mon-fri", or @daily.'
-            raise Invalid(f"{preview(expression)} isn't a cron expression: {error}", suggestion) from None
+            raise InvalidValue(f"{preview(expression)} isn't a cron expression: {error}", suggestion) from None
         return " ".join(expression.split())
 
     @field_validator("timezone")
@@ -71,7 +71,7 @@ class Schedule(Model):
             zones = sorted(available_timezones())
         if same := [zone for zone in zones if zone.casefold() == name.strip().replace(" ", "_").casefold()]:
             return same[0]
-        raise Invalid(f"{preview(name)} isn't an IANA time zone", did_you_mean(name, zones))
+        raise InvalidValue(f"{preview(name)} isn't an IANA time zone", did_you_mean(name, zones))
 
     @property
     def key(self) -> str:
@@ -83,12 +83,12 @@ class Schedule(Model):
         return Cron(self.cron, self.timezone)
 
 
-class OnModelChange(Model):
+class OnModelChange(ConfigModel):
     tags: Names = ()
     poll_seconds: Seconds = 60
 
 
-class Budget(Model):
+class Budget(ConfigModel):
     max_attempts: Count | None = None
     max_tokens: Count | None = None
 
@@ -100,10 +100,10 @@ def _switch(value: Any) -> Any:
     return {} if value is True else None if value is False else value
 
 
-class SuiteSettings(Model):
+class SuiteSettings(ConfigModel):
     name: Name | None = None
     environment: Name | None = None
-    target: Filled | None = None
+    target: NonEmptyStr | None = None
     timeout_seconds: Seconds = 120
     retry: Retry = Field(default_factory=Retry)
     trials: Trials = 1
@@ -114,12 +114,12 @@ class SuiteSettings(Model):
     budget: Budget | None = None
     heartbeat_url: str | None = None
     # For Agno evals files, which have no target to say so. Agno runs their cases one at a time.
-    python: Filled | None = None
+    python: NonEmptyStr | None = None
     concurrency: Concurrency = 1
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class SourceLocation:
     file: Path
     line: int
 
@@ -130,15 +130,15 @@ class Suite:
     file: Path
     environment: str
     settings: SuiteSettings
-    cases: Sequence[Case] = ()
+    cases: Sequence[CaseConfig] = ()
     # The environment's targets, and one for each Agno evals file.
     targets: dict[str, TargetConfig] = field(default_factory=dict)
     # By case name: where it is written, and the judge of an Agno case that brings its own.
-    places: dict[str, Place] = field(default_factory=dict)
-    judges: dict[str, JudgeConfig | Fault] = field(default_factory=dict)
+    places: dict[str, SourceLocation] = field(default_factory=dict)
+    judges: dict[str, JudgeConfig | ConfigFault] = field(default_factory=dict)
     schedule_lines: Sequence[int] = ()
 
-    def select(self, *, tags: Collection[str] = (), names: Collection[str] = ()) -> list[Case]:
+    def select(self, *, tags: Collection[str] = (), names: Collection[str] = ()) -> list[CaseConfig]:
         """The cases that have any of the tags, and are among the names. Either may be left out."""
         wanted_tags, wanted_names = tag_keys(tags), set(map(plain_name, names))
         return [
@@ -148,9 +148,9 @@ class Suite:
             and (not names or case.name in wanted_names)
         ]
 
-    def target_name(self, case: Case) -> str:
+    def target_name(self, case: CaseConfig) -> str:
         return case.target or self.settings.target or ""
 
-    def folder_of(self, case: Case) -> Path:
+    def folder_of(self, case: CaseConfig) -> Path:
         """What the paths in a case are relative to."""
         return (self.places[case.name].file if case.name in self.places else self.file).parent

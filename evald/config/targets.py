@@ -10,11 +10,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from evald.config.faults import did_you_mean
 from evald.config.fields import (
     Concurrency,
+    ConfigModel,
     Count,
-    Filled,
-    Invalid,
-    Model,
+    InvalidValue,
     Name,
+    NonEmptyStr,
     Rate,
     Reference,
     Regex,
@@ -23,7 +23,7 @@ from evald.config.fields import (
     lowercase,
 )
 from evald.formats import READERS
-from evald.redact import MASK, clean_value, preview
+from evald.redact import MASK, preview, sanitize_value
 
 PLACEHOLDER = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
 PLACEHOLDER_NAMES = ("input", "session_id", "trial_id", "case", "context")
@@ -32,14 +32,16 @@ DEFAULT_JUDGE_MODEL = "gpt-5-mini"
 
 def _known_format(name: str) -> str:
     if name not in READERS:
-        raise Invalid(f"can't be {preview(name)}", did_you_mean(name, READERS))
+        raise InvalidValue(f"can't be {preview(name)}", did_you_mean(name, READERS))
     return name
 
 
 def _sendable(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not value.strip().isprintable():
-            raise Invalid(f"has an invalid header {preview(name)}", "Remove spaces from its name, and line breaks.")
+            raise InvalidValue(
+                f"has an invalid header {preview(name)}", "Remove spaces from its name, and line breaks."
+            )
     return {name: value.strip() for name, value in headers.items()}
 
 
@@ -50,7 +52,7 @@ def _check_placeholders(template: Any) -> None:
     elif isinstance(template, str):
         for name in PLACEHOLDER.findall(template):
             if name not in PLACEHOLDER_NAMES and not name.startswith("context."):
-                raise Invalid(f"has the unknown placeholder {{{{{name}}}}}", did_you_mean(name, PLACEHOLDER_NAMES))
+                raise InvalidValue(f"has the unknown placeholder {{{{{name}}}}}", did_you_mean(name, PLACEHOLDER_NAMES))
 
 
 Format = Annotated[str, BeforeValidator(lowercase), AfterValidator(_known_format)]
@@ -58,7 +60,7 @@ Headers = Annotated[dict[str, Text], AfterValidator(_sendable)]
 Key = Annotated[Text, AfterValidator(str.strip)]
 
 
-class TargetConfig(Model):
+class TargetConfig(ConfigModel):
     type: str
     concurrency: Concurrency = 4
     requests_per_minute: Rate | None = None
@@ -69,7 +71,7 @@ class TargetConfig(Model):
     def redacted(self) -> dict[str, Any]:
         """What is stored of it. Rotating a secret leaves this as it was."""
         stored = self.model_dump(mode="json", exclude_defaults=True)
-        hidden: dict[str, Any] = clean_value(stored | {key: MASK for key in ("token", "api_key") if key in stored})
+        hidden: dict[str, Any] = sanitize_value(stored | {key: MASK for key in ("token", "api_key") if key in stored})
         return hidden
 
 
@@ -89,7 +91,7 @@ class HttpTargetConfig(TargetConfig):
     @classmethod
     def _has_a_fixed_host(cls, url: str) -> str:
         if "://" in url and "{{" in urlsplit(url).netloc:
-            raise Invalid("has a placeholder in its host", "Use placeholders in the path and the query only.")
+            raise InvalidValue("has a placeholder in its host", "Use placeholders in the path and the query only.")
         return url
 
 
@@ -103,11 +105,11 @@ class AgentOSTargetConfig(TargetConfig):
     @model_validator(mode="after")
     def _names_one(self) -> Self:
         if (self.agent is None) == (self.team is None):
-            raise Invalid("needs exactly one of `agent` and `team`", "Name the id that AgentOS lists.")
+            raise InvalidValue("needs exactly one of `agent` and `team`", "Name the id that AgentOS lists.")
         return self
 
 
-class ToolConfig(Model):
+class ToolConfig(ConfigModel):
     name: Name
     description: Text = ""
     parameters: dict[str, Any] = Field(default_factory=lambda: {"type": "object", "properties": {}})
@@ -117,12 +119,12 @@ class ToolConfig(Model):
     @model_validator(mode="after")
     def _has_one_behaviour(self) -> Self:
         if ("result" in self.model_fields_set) == (self.python is not None):
-            raise Invalid(f"needs exactly one of `result` and `python` for {self.name}", "Give a fixed `result`.")
+            raise InvalidValue(f"needs exactly one of `result` and `python` for {self.name}", "Give a fixed `result`.")
         return self
 
 
 class OpenAITargetConfig(TargetConfig):
-    model: Filled
+    model: NonEmptyStr
     url: str | None = None
     api_key: Key | None = None
     api: Annotated[Literal["chat", "responses"], BeforeValidator(lowercase)] = "chat"
@@ -135,14 +137,14 @@ class OpenAITargetConfig(TargetConfig):
     @classmethod
     def _names_differ(cls, tools: tuple[ToolConfig, ...]) -> tuple[ToolConfig, ...]:
         if len({tool.name for tool in tools}) < len(tools):
-            raise Invalid("has two tools with one name", "Rename one of them.")
+            raise InvalidValue("has two tools with one name", "Rename one of them.")
         return tools
 
 
 class PythonTargetConfig(TargetConfig):
     object: Reference
-    path: Filled = "."
-    python: Filled | None = None
+    path: NonEmptyStr = "."
+    python: NonEmptyStr | None = None
     format: Format = "evald"
 
 
@@ -170,8 +172,8 @@ def _output_mode(value: Any) -> Any:
     return {True: "json_schema", False: "none"}[value] if isinstance(value, bool) else lowercase(value)
 
 
-class JudgeConfig(Model):
-    model: Filled
+class JudgeConfig(ConfigModel):
+    model: NonEmptyStr
     url: str | None = None
     api_key: Key | None = None
     temperature: float | None = None

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from evald.config.faults import ConfigError, Fault
+from evald.config.faults import ConfigError, ConfigFault
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_NESTING = 50
@@ -10,7 +10,7 @@ MAX_NESTING = 50
 
 def read_text(file: Path) -> str:
     def refusal(line: int, message: str, suggestion: str) -> ConfigError:
-        return ConfigError([Fault(file, line, message, suggestion)])
+        return ConfigError([ConfigFault(file, line, message, suggestion)])
 
     advice = 'Save it as UTF-8: in Excel, "CSV UTF-8".' if file.suffix.lower() == ".csv" else "Save it as UTF-8."
     try:

@@ -10,8 +10,8 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from evald.config.faults import Fault, Location, did_you_mean
-from evald.config.fields import Invalid
+from evald.config.faults import ConfigFault, Location, did_you_mean
+from evald.config.fields import InvalidValue
 from evald.config.yaml_file import line_of
 from evald.redact import preview
 
@@ -58,7 +58,7 @@ def _explain(error: ErrorDetails, model: type[BaseModel], subject: str, other_ke
         return f"unknown key {name}", _meant_key(str(location[-1]), keys)
     if kind == "missing":
         return f"{subject} has no {name}", f"Add `{location[-1]}`."
-    if isinstance(complaint := context.get("error"), Invalid):
+    if isinstance(complaint := context.get("error"), InvalidValue):
         return f"{name} {complaint}", complaint.suggestion
     given = "empty" if error["input"] is None else preview(error["input"], 40)
     if kind == "literal_error":
@@ -70,14 +70,14 @@ def _explain(error: ErrorDetails, model: type[BaseModel], subject: str, other_ke
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class SourceFile:
     """A file that is being checked, and the list that its faults go to."""
 
     file: Path
-    faults: list[Fault]
+    faults: list[ConfigFault]
 
     def add(self, line: int, message: str, suggestion: str) -> None:
-        self.faults.append(Fault(self.file, line, message, suggestion))
+        self.faults.append(ConfigFault(self.file, line, message, suggestion))
 
     def validate(
         self, model: type[M], data: Any, *, subject: str, line: int, without: Collection[str] = ()

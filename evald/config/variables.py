@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from evald import redact
-from evald.config.faults import Fault, Location
+from evald.config.faults import ConfigFault, Location
 from evald.config.text_file import read_text
 from evald.config.yaml_file import line_of
 
@@ -80,19 +80,19 @@ def url_problem(url: Any) -> str | None:
 
 
 @dataclass(frozen=True, slots=True)
-class Unusable:
+class UnresolvedValue:
     """A value that isn't to be had. It is a fault only for a command that needs that part of the config."""
 
     location: Location
-    fault: Fault
+    fault: ConfigFault
 
 
-class Expansion:
+class VariableExpander:
     """Fills variables into parsed values, registers the secrets among them, and checks URLs."""
 
     def __init__(self, file: Path) -> None:
         self._file = file
-        self.unusable: list[Unusable] = []
+        self.unresolved: list[UnresolvedValue] = []
 
     def fill(self, holder: Any, key: str | int, above: Location = (), *, line: int = 1) -> None:
         value, location, line = holder[key], (*above, key), line_of(holder, (key,), line)
@@ -122,7 +122,7 @@ class Expansion:
                 register_url_secrets(url, whole=key == "heartbeat_url" or location[0] == "notify")
 
     def _note(self, location: Location, line: int, message: str, suggestion: str) -> None:
-        self.unusable.append(Unusable(location, Fault(self._file, line, message, suggestion)))
+        self.unresolved.append(UnresolvedValue(location, ConfigFault(self._file, line, message, suggestion)))
 
 
 def _register_credential(value: Any) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from yaml.events import AliasEvent, CollectionEndEvent, DocumentStartEvent, MappingStartEvent, ScalarEvent
 
-from evald.config.faults import ConfigError, Fault, Location
+from evald.config.faults import ConfigError, ConfigFault, Location
 from evald.config.scalars import plain_scalar
 from evald.config.text_file import MAX_NESTING, read_text
 
@@ -58,7 +58,7 @@ def line_of(value: Any, location: Location = (), default: int = 1) -> int:
 
 
 class _Builder:
-    def __init__(self, file: Path, text: str, faults: list[Fault]) -> None:
+    def __init__(self, file: Path, text: str, faults: list[ConfigFault]) -> None:
         self._file, self._faults = file, faults
         self._next: Callable[[], Any] = yaml.CSafeLoader(text).get_event
         # Each anchor's value, how many values it holds, and how deep they go.
@@ -66,7 +66,7 @@ class _Builder:
         self._values = self._aliased = self._deepest = 0
 
     def _refusal(self, event: Any, message: str, suggestion: str) -> ConfigError:
-        return ConfigError([Fault(self._file, event.start_mark.line + 1, message, suggestion)])
+        return ConfigError([ConfigFault(self._file, event.start_mark.line + 1, message, suggestion)])
 
     def document(self) -> Any:
         document = None
@@ -156,7 +156,7 @@ class _Builder:
                     mapping.update({name: item for name, item in source.items() if name not in mapping})
             elif key in mapping.lines:
                 message = f"duplicate key `{key}`, first on line {mapping.lines[key]}"
-                self._faults.append(Fault(self._file, line, message, "Keep one of the two."))
+                self._faults.append(ConfigFault(self._file, line, message, "Keep one of the two."))
             else:
                 mapping[key], mapping.lines[key] = value, line
         return mapping
@@ -181,7 +181,7 @@ def _suggestion_for(problem: str, line: str, line_before: str) -> str:
     return "Check the indentation, and put text that holds `: ` or ` #` in quotes."
 
 
-def load_yaml(file: Path, faults: list[Fault]) -> Any:
+def load_yaml(file: Path, faults: list[ConfigFault]) -> Any:
     """Adds duplicate keys to `faults`, and raises ConfigError for what can't be parsed at all."""
     text = read_text(file)
     try:
@@ -196,4 +196,4 @@ def load_yaml(file: Path, faults: list[Fault]) -> Any:
     line = lines[index] if index < len(lines) else ""
     line_before = next(filter(str.strip, reversed(lines[:index])), "")
     suggestion = _suggestion_for(str(problem), line, line_before)
-    raise ConfigError([Fault(file, index + 1, f"not valid YAML: {problem}", suggestion)])
+    raise ConfigError([ConfigFault(file, index + 1, f"not valid YAML: {problem}", suggestion)])

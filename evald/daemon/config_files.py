@@ -23,7 +23,7 @@ def _file_state(path: str) -> tuple[int, ...] | None:
         status = os.stat(path)  # noqa: PTH116 - a thousand of these on every poll
     except OSError:
         return None
-    # Unlike the time of modification, `cp -p` can't set this one back, and a mended permission moves it.
+    # Unlike the time of modification, `cp -p` can't set this one back, and a fixed permission moves it.
     return status.st_ino, status.st_ctime_ns, status.st_size
 
 
@@ -34,7 +34,7 @@ def _secret_state(name: str) -> tuple[int, ...] | None:
         return None
 
 
-class Watched:
+class ConfigWatcher:
     """The files of the config in force, those of a rejected one (`also`), and the secrets that they name."""
 
     def __init__(self, config: Path, project: Project, also: Iterable[Path] = ()) -> None:

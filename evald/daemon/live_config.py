@@ -6,16 +6,16 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from evald.alerts.events import Audience
+from evald.alerts.events import NotifyContext
+from evald.clock import utc_now
 from evald.config.faults import ConfigError
 from evald.config.load import load_project
 from evald.config.project import Project
 from evald.config.settings import Settings
-from evald.daemon.config_files import Watched
+from evald.daemon.config_files import ConfigWatcher
 from evald.daemon.systemd import Systemd
 from evald.errors import EvaldError
-from evald.records.runs import utc_now
-from evald.store import notices
+from evald.store import daemon_state
 from evald.store.database import Database
 
 log = structlog.get_logger()
@@ -30,7 +30,7 @@ class LiveConfig:
         self._settings, self._database, self._systemd = settings, database, systemd
         read_at_ns = time.time_ns()
         self.project = load_project(settings.config, everything=True)
-        self._watched = Watched(settings.config, self.project)
+        self._watched = ConfigWatcher(settings.config, self.project)
         self._seen = self._watched.as_read({}, read_at_ns=read_at_ns)
         self.listeners: list[Callable[[Project], Awaitable[None]]] = []
         self.on_rejection: list[asyncio.Event] = []
@@ -38,8 +38,8 @@ class LiveConfig:
         self._asked = False
 
     @property
-    def audience(self) -> Audience:
-        return Audience(self.project.channels, self._settings.url)
+    def notify_context(self) -> NotifyContext:
+        return NotifyContext(self.project.channels, self._settings.url)
 
     @property
     def status(self) -> str:
@@ -55,14 +55,14 @@ class LiveConfig:
         result: Project | list[str]
         try:
             result = load_project(self._settings.config, everything=True)
-            self._watched = Watched(self._settings.config, result)
+            self._watched = ConfigWatcher(self._settings.config, result)
         except Exception as error:
             if not isinstance(error, EvaldError):
                 log.exception("config.crashed")
             result = str(error).splitlines() or [type(error).__name__]
-            # Mending anything that it had read is a reason to try again.
+            # Fixing anything that it had read is a reason to try again.
             tried = error.files if isinstance(error, ConfigError) else ()
-            self._watched = Watched(self._settings.config, self.project, tried)
+            self._watched = ConfigWatcher(self._settings.config, self.project, tried)
         self._seen = self._watched.as_read(before, read_at_ns=read_at_ns)
         return result
 
@@ -85,11 +85,13 @@ class LiveConfig:
         else:
             self._systemd.ready(f"{self.status}. The last reload was refused")
             log.error("config.rejected", faults=result[:20])
-            await self._database.insist(lambda c: notices.reject_config(c, result, self.audience, now=utc_now()))
+            await self._database.write_with_retry(
+                lambda c: daemon_state.reject_config(c, result, self.notify_context, now=utc_now())
+            )
             for event in self.on_rejection:
                 event.set()
 
     async def adopt(self) -> None:
-        await self._database.insist(notices.accept_config)
+        await self._database.write_with_retry(daemon_state.accept_config)
         for listener in self.listeners:
             await listener(self.project)

@@ -14,19 +14,19 @@ from contextlib import AsyncExitStack, ExitStack
 import structlog
 
 from evald import __version__
+from evald.clock import utc_now
 from evald.config.settings import Settings
 from evald.daemon import live_config, model_watcher, notifier, pruner, worker
 from evald.daemon.loops import repeat
 from evald.daemon.scheduler import Scheduler
-from evald.daemon.sole_daemon import sole_daemon
+from evald.daemon.single_instance import single_instance
 from evald.daemon.systemd import Systemd
 from evald.daemon.web_server import listen, serving
 from evald.errors import EvaldError
-from evald.records.runs import utc_now
 from evald.store import outbox
 from evald.store.database import Database, DatabaseUnavailable
-from evald.transport.http import Http
-from evald.web.service import Service
+from evald.transport.http import HttpClient
+from evald.web.context import AppContext
 
 log = structlog.get_logger()
 LAST_SENDS_SECONDS = 1
@@ -38,7 +38,7 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 class Daemon:
     def __init__(
-        self, settings: Settings, config: live_config.LiveConfig, database: Database, http: Http, systemd: Systemd
+        self, settings: Settings, config: live_config.LiveConfig, database: Database, http: HttpClient, systemd: Systemd
     ) -> None:
         self._settings, self._config, self._database = settings, config, database
         self._http, self._systemd = http, systemd
@@ -74,18 +74,18 @@ class Daemon:
 
     async def _start(self, *, serves: bool) -> None:
         alone = self._database.file is not None
-        await self._database.insist(lambda c: outbox.retry_all_now(c, now=utc_now(), break_leases=alone))
+        await self._database.write_with_retry(lambda c: outbox.retry_all_now(c, now=utc_now(), break_leases=alone))
         if serves:
             self._start_sources()
         await self._config.adopt()
-        poll_seconds = worker.SOLE_POLL_SECONDS if alone else worker.POLL_SECONDS
+        poll_seconds = worker.SQLITE_POLL_SECONDS if alone else worker.POLL_SECONDS
         self._repeat("worker", self._worker.take_runs, poll_seconds, self._worker.wake)
         self._repeat("abandoned runs", self._worker.end_abandoned_runs, worker.ABANDONED_POLL_SECONDS)
         self._repeat("notifier", self._notifier.start_senders, notifier.POLL_SECONDS, self._notifier.wake)
 
-    def _service(self) -> Service:
+    def _service(self) -> AppContext:
         loop = asyncio.get_running_loop()
-        return Service(
+        return AppContext(
             settings=self._settings,
             database=self._database,
             project=lambda: self._config.project,
@@ -111,8 +111,8 @@ class Daemon:
                 self._repeat("watchdog", self._systemd.ping, self._systemd.ping_seconds)
             if not self._database.file:
                 # First of all, because the start itself may be waiting for a lock that a frozen process holds.
-                lifeline = stack.enter_context(Database(self._settings.database_url))
-                self._repeat("heartbeat", lambda: self._worker.beat_and_sweep(lifeline), worker.BEAT_SECONDS)
+                heartbeat_database = stack.enter_context(Database(self._settings.database_url))
+                self._repeat("heartbeat", lambda: self._worker.beat_and_sweep(heartbeat_database), worker.BEAT_SECONDS)
             starting = asyncio.create_task(self._start(serves=serves))
             stopping = asyncio.create_task(self._stopping.wait())
             # If the database holds the start up, /readyz is there to say so.
@@ -171,7 +171,7 @@ def run_daemon(settings: Settings, *, serves: bool) -> None:
         if database.file and not serves:
             raise EvaldError("`evald worker` needs PostgreSQL. On SQLite, `evald serve` does all the work.")
         if database.file:
-            stack.enter_context(sole_daemon(database.file))
+            stack.enter_context(single_instance(database.file))
         listener = stack.enter_context(listen(settings)) if serves else None
         _wait_for_server(database)
         # Both keep the event loop answering during a large run: collections skip all that is loaded by now,
@@ -180,7 +180,7 @@ def run_daemon(settings: Settings, *, serves: bool) -> None:
         sys.setswitchinterval(0.001)
 
         async def live() -> None:
-            async with Http() as http:
+            async with HttpClient() as http:
                 await Daemon(settings, config, database, http, systemd).run(listener)
 
         asyncio.run(live())

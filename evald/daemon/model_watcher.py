@@ -4,24 +4,25 @@ import asyncio
 
 import structlog
 
+from evald.clock import utc_now
 from evald.config.project import Project
 from evald.config.suite import Suite
 from evald.daemon.loops import repeat
 from evald.errors import NoVerdict
-from evald.records.runs import RunOptions, RunRequest, utc_now
-from evald.store import sightings
+from evald.records.runs import RunOptions, RunRequest
+from evald.store import model_versions
 from evald.store.database import Database
 from evald.store.plans import Plan
-from evald.targets.base import Workplace
+from evald.targets.base import TargetContext
 from evald.targets.identity import identity_sources, look_up_identity
-from evald.transport.http import Http
+from evald.transport.http import HttpClient
 
 log = structlog.get_logger()
 POLL_SECONDS = 5
 
 
 class ModelWatcher:
-    def __init__(self, database: Database, http: Http, queued: asyncio.Event) -> None:
+    def __init__(self, database: Database, http: HttpClient, queued: asyncio.Event) -> None:
         self._database, self._http, self._queued = database, http, queued
         self._project: Project | None = None
         self._polls: list[asyncio.Task[None]] = []
@@ -32,10 +33,12 @@ class ModelWatcher:
         self._project = project
         for suite in project.suites.values():
             if watch := suite.settings.on_model_change:
-                workplace = Workplace(http=self._http, config_folder=project.folder, suite_folder=suite.file.parent)
+                target_context = TargetContext(
+                    http=self._http, config_folder=project.folder, suite_folder=suite.file.parent
+                )
                 for name in {suite.target_name(case) for case in suite.select(tags=watch.tags)}:
                     for source in identity_sources(suite.targets[name]):
-                        poll = self._poll(suite, name, source, workplace, watch.poll_seconds)
+                        poll = self._poll(suite, name, source, target_context, watch.poll_seconds)
                         self._polls.append(asyncio.create_task(poll))
         self.wake.set()
 
@@ -44,13 +47,15 @@ class ModelWatcher:
             poll.cancel()
         self._polls = []
 
-    async def _poll(self, suite: Suite, target: str, source: str, workplace: Workplace, seconds: float) -> None:
+    async def _poll(
+        self, suite: Suite, target: str, source: str, target_context: TargetContext, seconds: float
+    ) -> None:
         noted = fault = None
 
         async def look() -> None:
             nonlocal noted, fault
             try:
-                identity, fault = await look_up_identity(suite.targets[target], workplace, source), None
+                identity, fault = await look_up_identity(suite.targets[target], target_context, source), None
             except NoVerdict as error:
                 if str(error) != fault:
                     log.warning("model.unknown", suite=suite.name, target=target, source=source, error=str(error))
@@ -58,7 +63,7 @@ class ModelWatcher:
                 return
             if identity != noted:
                 where = (suite.environment, suite.name, target)
-                await self._database.write(sightings.note, where, source, [identity], now=utc_now())
+                await self._database.write(model_versions.note, where, source, [identity], now=utc_now())
                 log.info("model.seen", suite=suite.name, target=target, source=source, model=identity)
                 noted = identity
                 self.wake.set()
@@ -68,12 +73,12 @@ class ModelWatcher:
     async def queue_runs(self) -> None:
         if self._project is None:
             return  # Before the config is adopted, every suite would look removed, and its changes would be dropped.
-        for environment, name in await self._database.read(sightings.pending_suites):
+        for environment, name in await self._database.read(model_versions.pending_suites):
             suite = self._project.suites.get(name)
             watch = suite.settings.on_model_change if suite and suite.environment == environment else None
             options = RunOptions(tags=watch.tags, trials=suite.settings.trials) if suite and watch else RunOptions()
             plan = await asyncio.to_thread(Plan, suite.select(tags=watch.tags)) if suite and watch else None
             request = RunRequest(suite=name, environment=environment, trigger="model_change", options=options)
-            if run := await self._database.write(sightings.queue_run, request, plan, now=utc_now()):
+            if run := await self._database.write(model_versions.queue_run, request, plan, now=utc_now()):
                 log.info("run.queued", run_id=run.id, suite=name, changes=run.model_changes)
                 self._queued.set()

@@ -9,16 +9,16 @@ from datetime import timedelta
 import structlog
 
 from evald.alerts.channels import SEND_SECONDS, send
-from evald.alerts.events import Audience
+from evald.alerts.events import NotifyContext
 from evald.alerts.redelivery import next_try
+from evald.clock import iso, utc_now
 from evald.config.project import Project
 from evald.errors import NoVerdict
 from evald.records.incidents import Delivery
-from evald.records.runs import iso, utc_now
 from evald.redact import one_line
 from evald.store import incidents, outbox, reminders
 from evald.store.database import Database, DatabaseUnavailable
-from evald.transport.http import Http
+from evald.transport.http import HttpClient
 
 log = structlog.get_logger()
 # What this process queues sets `wake`, and a retry sets a timer. The poll finds what other processes left behind.
@@ -30,7 +30,7 @@ LEASE = timedelta(seconds=SEND_SECONDS + 5)
 
 
 class Notifier:
-    def __init__(self, project: Callable[[], Project], database: Database, http: Http, *, base_url: str) -> None:
+    def __init__(self, project: Callable[[], Project], database: Database, http: HttpClient, *, base_url: str) -> None:
         self._project, self._database, self._http, self._base_url = project, database, http, base_url
         self._senders: dict[str, asyncio.Task[None]] = {}
         self._channels = project().channels
@@ -41,15 +41,17 @@ class Notifier:
     async def adopt(self, project: Project) -> None:
         """Close the incidents of what this config no longer has."""
         current = {(s.environment, s.name): {case.name for case in s.cases} for s in project.suites.values()}
-        audience = Audience(project.channels, self._base_url)
-        await self._database.insist(
-            lambda c: incidents.close_removed(c, current, audience, environments=project.environments, now=utc_now())
+        notify_context = NotifyContext(project.channels, self._base_url)
+        await self._database.write_with_retry(
+            lambda c: incidents.close_removed(
+                c, current, notify_context, environments=project.environments, now=utc_now()
+            )
         )
         self.wake.set()
 
     async def start_senders(self) -> None:
         channels = self._project().channels
-        # Whoever has just mended a channel's URL shouldn't have to wait out its backoff.
+        # Whoever has just fixed a channel's URL shouldn't have to wait out its backoff.
         if edited := [channel.name for channel in channels if channel not in self._channels]:
             await self._database.write(outbox.retry_now, edited, now=utc_now())
         self._channels = channels
@@ -95,7 +97,7 @@ class Notifier:
             await self._send(delivery)
         except NoVerdict as fault:
             error, retry_at = one_line(str(fault)), next_try(delivery, fault, now=utc_now())
-            await self._database.insist(
+            await self._database.write_with_retry(
                 lambda c: outbox.mark_failed(c, delivery, error, retry_at=retry_at, now=utc_now())
             )
             if retry_at:
@@ -103,7 +105,7 @@ class Notifier:
             else:
                 log.error("alert.given_up", **about, error=error)
         else:
-            await self._database.insist(lambda c: outbox.mark_sent(c, delivery, now=utc_now()))
+            await self._database.write_with_retry(lambda c: outbox.mark_sent(c, delivery, now=utc_now()))
             log.info("alert.sent", **about)
 
     async def remind(self) -> None:
@@ -111,15 +113,17 @@ class Notifier:
         pause = min([POLL_SECONDS, *(channel.remind_seconds / 10 for channel in project.channels)])
         if time.monotonic() - self._reminded_at < pause:
             return
-        self._reminded_at, audience = time.monotonic(), Audience(project.channels, self._base_url)
-        due = await self._database.read(reminders.suites_to_remind_of, audience, now=now)
+        self._reminded_at, notify_context = time.monotonic(), NotifyContext(project.channels, self._base_url)
+        due = await self._database.read(reminders.suites_to_remind_of, notify_context, now=now)
         # A run that was under way when its suite was removed may have opened an incident since.
         if any(name not in project.suites for _, name in due):
             await self.adopt(self._project())
         for environment, name in due:
             cases = project.suites[name].cases if name in project.suites else ()
             muted = {case.name for case in cases if case.is_muted(now)}
-            await self._database.write(reminders.queue_reminders, environment, name, audience, muted=muted, now=now)
+            await self._database.write(
+                reminders.queue_reminders, environment, name, notify_context, muted=muted, now=now
+            )
             self.wake.set()
 
     async def finish(self, seconds: float) -> None:

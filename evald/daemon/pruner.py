@@ -7,8 +7,8 @@ from datetime import timedelta
 
 import structlog
 
+from evald.clock import utc_now
 from evald.config.project import Project
-from evald.records.runs import utc_now
 from evald.store.database import Database
 from evald.store.retention import prune
 

@@ -8,10 +8,10 @@ import structlog
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.base import BaseTrigger
 
+from evald.clock import iso, utc_now
 from evald.config.project import Project
 from evald.config.suite import Schedule, Suite
 from evald.cron import Cron
-from evald.records.runs import iso, utc_now
 from evald.store import schedules
 from evald.store.database import Database
 
@@ -39,7 +39,7 @@ class Scheduler:
         self.wake = asyncio.Event()
 
     async def adopt(self, project: Project) -> None:
-        await self._database.insist(lambda c: schedules.register(c, project.suites.values(), now=utc_now()))
+        await self._database.write_with_retry(lambda c: schedules.register(c, project.suites.values(), now=utc_now()))
         if not self._timers.running:
             self._timers.start()
         self._timers.remove_all_jobs()
@@ -65,7 +65,9 @@ class Scheduler:
         if not due:
             return
         try:
-            firings = await self._database.insist(lambda c: schedules.fire_all(c, list(due.values()), now=utc_now()))
+            firings = await self._database.write_with_retry(
+                lambda c: schedules.fire_all(c, list(due.values()), now=utc_now())
+            )
         except BaseException:
             for key, value in due.items():  # To the back, so that they hold up no others.
                 self._due.setdefault(key, value)

@@ -39,5 +39,5 @@ class Systemd:
         self._send("STOPPING=1", "STATUS=Draining")
 
     async def ping(self) -> None:
-        """From the event loop, whose hanging a restart mends. It doesn't mend an outage of the database."""
+        """From the event loop, whose hanging a restart fixes. It doesn't fix an outage of the database."""
         self._send("WATCHDOG=1")

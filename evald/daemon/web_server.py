@@ -11,7 +11,7 @@ import uvicorn
 from evald.config.settings import Settings, is_loopback
 from evald.errors import EvaldError
 from evald.web.app import create_app
-from evald.web.service import Service
+from evald.web.context import AppContext
 
 # Fewer than the database has connections, so that no number of requests can keep a run from storing its trials.
 REQUEST_THREADS = 6
@@ -45,7 +45,7 @@ class _Server(uvicorn.Server):
 
 
 @contextlib.asynccontextmanager
-async def serving(service: Service, listener: socket.socket) -> AsyncIterator[None]:
+async def serving(service: AppContext, listener: socket.socket) -> AsyncIterator[None]:
     anyio.to_thread.current_default_thread_limiter().total_tokens = REQUEST_THREADS
     config = uvicorn.Config(
         create_app(service), log_config=None, access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=2

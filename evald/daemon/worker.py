@@ -9,22 +9,24 @@ from datetime import timedelta
 
 import structlog
 
+from evald.clock import utc_now
+from evald.concurrency import deadline
 from evald.config.project import Project
 from evald.daemon.live_config import LiveConfig
 from evald.errors import NoVerdict
-from evald.records.runs import Run, utc_now
-from evald.runner.execution import MAX_BARREN_STARTS, Execution
+from evald.records.runs import Run
+from evald.runner.execution import MAX_CRASHES, RunExecution
 from evald.store import queue
 from evald.store.database import Database, DatabaseUnavailable
-from evald.store.finish import Rules, any_abandoned, end_abandoned, finish_run
-from evald.transport.http import Http, deadline
+from evald.store.finish import AlertRules, any_abandoned, end_abandoned, finish_run
+from evald.transport.http import HttpClient
 from evald.transport.retry import with_retries
 
 log = structlog.get_logger()
 
 POLL_SECONDS = 0.5
 # On SQLite whatever queues a run is in this process, and wakes the worker.
-SOLE_POLL_SECONDS = 5
+SQLITE_POLL_SECONDS = 5
 ABANDONED_POLL_SECONDS = 10
 BEAT_SECONDS = 2
 # A claim whose connection broke can commit after the look that follows, and no one else frees a live worker's run.
@@ -38,12 +40,12 @@ LEAVE_SECONDS = 2
 
 
 class Worker:
-    def __init__(self, config: LiveConfig, database: Database, http: Http, *, ended: list[asyncio.Event]) -> None:
+    def __init__(self, config: LiveConfig, database: Database, http: HttpClient, *, ended: list[asyncio.Event]) -> None:
         """The events in `ended` are set whenever a run ends."""
         self._config, self._database, self._http, self._ended = config, database, http, ended
         self._id: int | None = None
         self._tasks: dict[int, asyncio.Task[None]] = {}
-        self._executions: dict[int, Execution] = {}
+        self._executions: dict[int, RunExecution] = {}
         self._heartbeats: set[asyncio.Task[None]] = set()
         self._in_doubt, self._checked_at = True, time.monotonic()
         self._draining = self._claiming = False
@@ -67,7 +69,7 @@ class Worker:
                     break
                 if not (claimed := await self._database.write(queue.claim_next, me, now=utc_now())):
                     break
-                self._tasks[claimed.seq] = asyncio.create_task(self._see_through(claimed, self._tasks.get(claimed.seq)))
+                self._tasks[claimed.seq] = asyncio.create_task(self._run_to_end(claimed, self._tasks.get(claimed.seq)))
         except Exception:
             self._in_doubt = True
             raise
@@ -78,23 +80,23 @@ class Worker:
         if await self._database.read(any_abandoned, now=utc_now()):
             await self._database.write(end_abandoned, now=utc_now())
 
-    async def beat_and_sweep(self, lifeline: Database) -> None:
+    async def beat_and_sweep(self, heartbeat_database: Database) -> None:
         """On PostgreSQL: say that this worker is alive, and take back the runs of those that aren't.
 
         `lifeline` has threads and connections of its own, as all the others may be waiting for a frozen process.
         """
         started = time.monotonic()
         connected_since, self._connected_since = self._connected_since, None
-        if self._id is not None and not await lifeline.write(queue.beat, self._id):
+        if self._id is not None and not await heartbeat_database.write(queue.beat, self._id):
             self._id = None
         self._connected_since = connected_since or started
         # After an outage every worker looks dead, so the others get the time to speak up first.
         if started - self._connected_since >= 2 * BEAT_SECONDS:
-            for run in await lifeline.write(queue.release_stalled):
+            for run in await heartbeat_database.write(queue.release_stalled):
                 log.warning("run.taken_over", run_id=run.id, suite=run.suite, from_worker=run.worker)
                 self.wake.set()
 
-    async def _see_through(self, run: Run, predecessor: asyncio.Task[None] | None) -> None:
+    async def _run_to_end(self, run: Run, predecessor: asyncio.Task[None] | None) -> None:
         try:
             if predecessor:  # This process was frozen, lost the run, and has now claimed it again.
                 await asyncio.wait([predecessor])
@@ -114,16 +116,16 @@ class Worker:
 
     async def _execute(self, run: Run, project: Project) -> Run | None:
         if self._draining:  # It was claimed just as the drain began.
-            await self._database.insist(lambda c: queue.release(c, run, blameless=True))
+            await self._database.write_with_retry(lambda c: queue.release(c, run, clean_stop=True))
             return None
         suite = project.suites.get(run.suite)
         if suite is None or suite.environment != run.environment:
             return await self._refuse_unknown_suite(run)
-        if run.barren_starts > MAX_BARREN_STARTS + 1:
+        if run.barren_starts > MAX_CRASHES + 1:
             return await self._fail(run, "its worker keeps dying, even in the teardown")
         log.info("run.started", run_id=run.id, suite=run.suite, trigger=run.trigger, resumed=run.claim > 1)
-        execution = self._executions[run.seq] = Execution(
-            run, project, self._database, self._http, base_url=self._config.audience.base_url
+        execution = self._executions[run.seq] = RunExecution(
+            run, project, self._database, self._http, base_url=self._config.notify_context.base_url
         )
         try:
             if (ended := await execution.execute()) is None:
@@ -139,12 +141,12 @@ class Worker:
             return await self._fail(run, reason)
         # A fixed pause would fall in step with this worker's own poll, and it would always be first again.
         later = utc_now() + timedelta(seconds=POLL_SECONDS * random.uniform(0.5, 1.5))
-        await self._database.insist(lambda c: queue.release(c, run, blameless=True, not_before=later))
+        await self._database.write_with_retry(lambda c: queue.release(c, run, clean_stop=True, not_before=later))
         return None
 
     async def _fail(self, run: Run, reason: str) -> Run:
-        rules = Rules(audience=self._config.audience)
-        return await self._database.insist(lambda c: finish_run(c, run, rules, error=reason, now=utc_now()))
+        rules = AlertRules(notify_context=self._config.notify_context)
+        return await self._database.write_with_retry(lambda c: finish_run(c, run, rules, error=reason, now=utc_now()))
 
     def _announce(self, run: Run, project: Project) -> None:
         summary = {key: (run.summary or {}).get(key) for key in ("status", "total", "passed", "errored", "flaky")}

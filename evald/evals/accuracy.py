@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
-from evald.child.guest.plain import is_a
-from evald.config.case import Case
+from evald.config.case import CaseConfig
 from evald.config.targets import JudgeConfig
 from evald.evals.answers import Answer, read_output
 from evald.evals.asking import ask, ask_async, require_askable
@@ -15,6 +14,7 @@ from evald.evals.errors import BadArgument
 from evald.evals.grading import Graded, judged_trials, make_case
 from evald.evals.judged import Evaluation, JudgedEval, JudgedResult, evaluation_fields
 from evald.evals.judges import guidelines_of, judge_config
+from evald.subprocesses.child.plain import is_a
 
 
 @dataclass(kw_only=True)
@@ -31,7 +31,7 @@ class AccuracyResult(JudgedResult[AccuracyEvaluation]):
 
 @dataclass(frozen=True, slots=True)
 class _Setup:
-    case: Case
+    case: CaseConfig
     judge: JudgeConfig
     guidelines: str | None
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
-from evald.config.case import Case
+from evald.config.case import CaseConfig
 from evald.evals.answers import Answer, read_output
 from evald.evals.blocking import blocking
 from evald.evals.errors import BadArgument
@@ -66,7 +66,7 @@ class AgentAsJudgeEval(JudgedEval):
         if base := sys.modules.get("agno.eval.base"):
             base.BaseEval.register(AgentAsJudgeEval)
 
-    def _case(self, name: str, input: str) -> Case:
+    def _case(self, name: str, input: str) -> CaseConfig:
         keys: dict[str, Any] = {"criteria": self.criteria, "judge_mode": self.scoring_strategy}
         if self.scoring_strategy != "binary":
             keys["judge_threshold"] = self.threshold

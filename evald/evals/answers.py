@@ -6,13 +6,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from evald.child.guest import agno_objects, upsonic_objects
-from evald.child.guest.plain import is_a, to_plain
 from evald.errors import NoVerdict
 from evald.evals.errors import WrongType
 from evald.formats import agno, read_reply, upsonic
 from evald.formats.shapes import WrongShape, as_text
 from evald.records.transcript import Transcript, join_turns
+from evald.subprocesses.child import agno_objects, upsonic_objects
+from evald.subprocesses.child.plain import is_a, to_plain
 
 # A post-hook is given a run that is still RUNNING, and so is a test that builds its run by hand.
 GRADABLE_STATUSES = ("completed", "running")

@@ -8,12 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from evald import redact
-from evald.child.guest import agno_objects, upsonic_objects
 from evald.errors import EvaldError
 from evald.evals.answers import Answer, no_answer, read_answer
 from evald.evals.blocking import blocking
 from evald.evals.errors import WrongType
 from evald.formats import read_reply
+from evald.subprocesses.child import agno_objects, upsonic_objects
 
 
 def described(error: BaseException) -> str:

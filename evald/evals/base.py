@@ -15,7 +15,7 @@ from rich.text import Text
 from evald.errors import EvaldError
 from evald.evals.errors import BadArgument
 from evald.evals.grading import Graded
-from evald.redact import clean_value
+from evald.redact import sanitize_value
 from evald.report.text import new_console, plain
 
 
@@ -39,7 +39,7 @@ def run_id_of(db: Any, graded: Sequence[Graded], *, name: str, made_by: str) -> 
 def write_json(path: Path, value: Any) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(clean_value(value), indent=2) + "\n", encoding="utf-8")
+        path.write_text(json.dumps(sanitize_value(value), indent=2) + "\n", encoding="utf-8")
     except OSError as error:
         raise EvaldError(f"Can't write {path}: {error.strerror}.") from None
 

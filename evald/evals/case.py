@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from evald.evals.errors import BadArgument, assert_passed
 
+DEFAULT_TIMEOUT_SECONDS = 120
 REPORTED_FIELDS = (
     *("name", "agent_id", "team_id", "session_id", "duration_seconds", "judge_passed", "judge_reason", "judge_score"),
     *("reliability_passed", "output", "timed_out", "skipped", "passed", "error", "status", "reason"),

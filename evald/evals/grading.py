@@ -11,34 +11,34 @@ from typing import Any
 
 from evald.checks import check_locally
 from evald.checks.judge import Judge, questions_for
-from evald.child.guest.plain import to_plain
-from evald.config.case import Case
-from evald.config.faults import Fault
+from evald.clock import utc_now
+from evald.config.case import CaseConfig
+from evald.config.faults import ConfigFault
 from evald.config.targets import JudgeConfig
-from evald.config.validation import Source
+from evald.config.validation import SourceFile
 from evald.config.variables import register_environment_secrets
 from evald.evals.answers import Answer
 from evald.evals.errors import BadArgument
-from evald.records.results import CaseResult, Outcome
-from evald.records.runs import utc_now
+from evald.records.results import CaseDetail, Outcome
 from evald.records.transcript import Usage, total_usage
-from evald.records.trials import Blame, Trial, Verdict, outcome, record_of
-from evald.redact import clean, one_line
+from evald.records.trials import ErrorSource, Trial, Verdict, outcome, record_of
+from evald.redact import one_line, sanitize
 from evald.runner.policy import FixedTrials
+from evald.subprocesses.child.plain import to_plain
 
 # What the Python API calls these keys.
 ARGUMENT_NAMES = {"`judge_mode`": "`scoring_strategy`", "`judge_threshold`": "`threshold`"}
 
 
-def make_case(subject: str, keys: dict[str, Any], model: type[Case] = Case) -> Case:
+def make_case(subject: str, keys: dict[str, Any], model: type[CaseConfig] = CaseConfig) -> CaseConfig:
     """Checked as a suite's case is. Every eval starts here, so this is also where it learns what to keep secret."""
     register_environment_secrets()
-    faults: list[Fault] = []
-    case = Source(Path(), faults).validate(model, to_plain(keys), subject="it", line=0)
+    faults: list[ConfigFault] = []
+    case = SourceFile(Path(), faults).validate(model, to_plain(keys), subject="it", line=0)
     if case is not None:
         return case
     message = "; ".join(fault.message for fault in faults)
-    for key, argument in ARGUMENT_NAMES.items() if model is Case else ():
+    for key, argument in ARGUMENT_NAMES.items() if model is CaseConfig else ():
         message = message.replace(key, argument)
     raise BadArgument(f"{subject}: {message}.")
 
@@ -46,7 +46,7 @@ def make_case(subject: str, keys: dict[str, Any], model: type[Case] = Case) -> C
 def trial_of(answer: Answer, verdicts: Sequence[Verdict], *, judge_tokens: int = 0) -> Trial:
     status, reason = ("error", one_line(answer.problem, 600)) if answer.problem else outcome(verdicts)
     undecided = {verdict.check for verdict in verdicts if verdict.passed is None}
-    blame: Blame = "judge" if undecided & {"criteria", "accuracy"} else "reply"
+    blame: ErrorSource = "judge" if undecided & {"criteria", "accuracy"} else "reply"
     return Trial(
         number=1,
         trial_id=uuid.uuid4().hex,
@@ -55,25 +55,25 @@ def trial_of(answer: Answer, verdicts: Sequence[Verdict], *, judge_tokens: int =
         started_at=utc_now() - timedelta(seconds=answer.seconds),
         duration_seconds=round(answer.seconds, 4),
         attempts=1,
-        session_id=answer.session_id and clean(answer.session_id),
-        transcript=None if answer.problem else answer.transcript.cleaned(),
+        session_id=answer.session_id and sanitize(answer.session_id),
+        transcript=None if answer.problem else answer.transcript.sanitized(),
         verdicts=verdicts,
         blame=blame if status == "error" else None,
         judge_tokens=judge_tokens,
     )
 
 
-def local_verdicts(case: Case, answer: Answer) -> list[Verdict]:
+def local_verdicts(case: CaseConfig, answer: Answer) -> list[Verdict]:
     return [] if answer.problem else check_locally(case, answer.transcript, answer.seconds)
 
 
 async def judged_trials(
-    config: JudgeConfig, work: Sequence[tuple[Case, Answer]], guidelines: str | None = None
+    config: JudgeConfig, work: Sequence[tuple[CaseConfig, Answer]], guidelines: str | None = None
 ) -> list[Trial]:
     """A trial for each answer, judged side by side."""
     judge = Judge(config)
 
-    async def grade(case: Case, answer: Answer) -> Trial:
+    async def grade(case: CaseConfig, answer: Answer) -> Trial:
         questions = [] if answer.problem else questions_for(case, answer.transcript)
         judgements = [await judge.ask(replace(question, guidelines=guidelines)) for question in questions]
         verdicts = local_verdicts(case, answer) + [judgement.verdict for judgement in judgements]
@@ -89,26 +89,26 @@ async def judged_trials(
 class Graded:
     """A case and its trials, all of which must pass. With no trials, it was skipped."""
 
-    case: Case
+    case: CaseConfig
     trials: Sequence[Trial]
     subject: dict[str, str] = field(default_factory=dict)
     judge_model: str | None = None
 
-    def result(self, position: int = 0) -> CaseResult:
+    def result(self, position: int = 0) -> CaseDetail:
         """As the store and the reports take it."""
         trials, case = self.trials, self.case
         skipped = Outcome(
             position=position,
-            name=clean(case.name),
+            name=sanitize(case.name),
             case_version=case.version,
             status="skipped",
             reason="skipped, because an earlier case's run was cancelled",
-            target=clean(next(iter(self.subject.values()), "python")),
-            judge_model=self.judge_model and clean(self.judge_model),
+            target=sanitize(next(iter(self.subject.values()), "python")),
+            judge_model=self.judge_model and sanitize(self.judge_model),
             checks=" ".join(case.checks),
         )
         if not trials or not (conclusion := FixedTrials(len(trials), min_pass_rate=1).conclude(trials)):
-            return CaseResult("", skipped, case.tags)
+            return CaseDetail("", skipped, case.tags)
         shown = next(trial for trial in trials if trial.status == conclusion.status)
         usage = total_usage([trial.transcript.usage for trial in trials if trial.transcript]) or Usage()
         seconds = [trial.duration_seconds for trial in trials if trial.transcript and trial.duration_seconds]
@@ -128,4 +128,4 @@ class Graded:
             output_tokens=usage.output_tokens,
             shown_trial=shown.number,
         )
-        return CaseResult("", concluded, case.tags, shown)
+        return CaseDetail("", concluded, case.tags, shown)

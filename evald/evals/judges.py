@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from evald import redact
-from evald.child.guest import agno_objects
 from evald.config.targets import DEFAULT_JUDGE_MODEL, JudgeConfig
 from evald.config.variables import register_url_secrets
 from evald.evals.errors import BadArgument, WrongType
+from evald.subprocesses.child import agno_objects
 
 Guidelines = str | Sequence[str] | None
 PROMPT_FIELDS = ("description", "instructions", "additional_context", "system_message")

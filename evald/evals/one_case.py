@@ -10,8 +10,6 @@ from typing import Any
 
 from evald import redact
 from evald.checks.scorer import scorer_verdict
-from evald.child.guest import agno_objects
-from evald.child.guest.agno_cases import call_hook, describe_case, describe_score, run_options
 from evald.config.case import AgnoCase
 from evald.errors import TimedOut
 from evald.evals.answers import Answer, no_answer, read_answer, subject_of
@@ -21,6 +19,8 @@ from evald.evals.errors import BadArgument, WrongType
 from evald.evals.grading import Graded, judged_trials, local_verdicts, make_case, trial_of
 from evald.evals.judges import judge_config
 from evald.records.trials import Trial, Verdict
+from evald.subprocesses.child import agno_objects
+from evald.subprocesses.child.agno_cases import call_hook, describe_case, describe_score, run_options
 
 SHARED_FIELDS = ("status", "reason", "skipped", "judge_passed", "judge_reason", "judge_score", "reliability_passed")
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from rich.console import Console
 
-from evald.config.case import Case
+from evald.config.case import CaseConfig
 from evald.evals.answers import Answer, read_answer
 from evald.evals.base import Eval, print_rows
 from evald.evals.errors import BadArgument, assert_passed
@@ -59,7 +59,7 @@ class ReliabilityResult:
         print_rows(console, "Reliability Summary", rows)
 
 
-def _result(run_id: str, case: Case, answer: Answer, trial: Trial) -> ReliabilityResult:
+def _result(run_id: str, case: CaseConfig, answer: Answer, trial: Trial) -> ReliabilityResult:
     if trial.status == "error":
         return ReliabilityResult(run_id, "ERROR", [], [], reason=trial.reason)
     found, calls = trial.verdicts[0].detail, answer.transcript.tool_calls or ()

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from evald.config.case import Case
+from evald.config.case import CaseConfig
 from evald.evals.answers import read_answer
 from evald.evals.base import print_rows, run_id_of
 from evald.evals.errors import BadArgument, WrongType, assert_passed
@@ -75,7 +75,7 @@ class ReliabilityEvaluator:
             raise BadArgument("evald can't log to `promptlayer`. Remove it; `db=` stores the result.")
         self._case("")
 
-    def _case(self, input: str) -> Case:
+    def _case(self, input: str) -> CaseConfig:
         keys = {key: getattr(self, key) for key in ("expected_tool_calls", "order_matters", "exact_match")}
         return make_case("ReliabilityEvaluator", {"name": self.name or "reliability", "input": input, **keys})
 

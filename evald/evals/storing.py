@@ -6,11 +6,12 @@ from typing import Any
 
 from sqlalchemy import URL, Connection
 
+from evald.clock import utc_now
 from evald.config.variables import register_url_secrets
 from evald.evals.errors import WrongType
 from evald.evals.grading import Graded
-from evald.records.runs import RunOptions, RunRequest, utc_now
-from evald.redact import clean, clean_value
+from evald.records.runs import RunOptions, RunRequest
+from evald.redact import sanitize, sanitize_value
 from evald.store.database import Database
 from evald.store.finish import finish_run
 from evald.store.plans import Plan, store_target_definition
@@ -42,13 +43,13 @@ def open_db(db: Any) -> Database:
 def _write(connection: Connection, request: RunRequest, graded: Sequence[Graded]) -> str:
     started = min((trial.started_at for each in graded for trial in each.trials), default=utc_now())
     labelled = [
-        each.case.model_copy(update={"name": clean(each.case.name), "tags": tuple(map(clean, each.case.tags))})
+        each.case.model_copy(update={"name": sanitize(each.case.name), "tags": tuple(map(sanitize, each.case.tags))})
         for each in graded
     ]
     run = start_in_foreground(connection, request, Plan(labelled), now=started)
     placed, outcomes = [], []
     for position, each in enumerate(graded):
-        version = store_target_definition(connection, clean_value({"type": "python", **each.subject}))
+        version = store_target_definition(connection, sanitize_value({"type": "python", **each.subject}))
         placed += [PlacedTrial(position, each.case.version, version, trial) for trial in each.trials]
         outcomes.append(replace(each.result(position).outcome, target_version=version))
     add_results(connection, run, placed, outcomes)
@@ -59,6 +60,6 @@ def store(db: Any, graded: Sequence[Graded], *, name: str, made_by: str) -> str:
     """Returns the run's id. It is one transaction, so no one ever sees the run unfinished."""
     options = RunOptions(confirm=False, notify=False, trials=max(len(each.trials) for each in graded) or 1)
     with open_db(db) as database, database.writing() as connection:
-        suite = clean(SUITE_PREFIX + name)
+        suite = sanitize(SUITE_PREFIX + name)
         request = RunRequest(suite=suite, environment=ENVIRONMENT, trigger="manual", options=options, reason=made_by)
         return _write(connection, request, graded)

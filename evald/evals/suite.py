@@ -6,12 +6,11 @@ from typing import Any, TypedDict, Unpack
 
 from evald.evals.base import check_db, run_id_of
 from evald.evals.blocking import blocking
-from evald.evals.case import Case, CaseResult, SuiteResult
+from evald.evals.case import DEFAULT_TIMEOUT_SECONDS, Case, CaseResult, SuiteResult
 from evald.evals.errors import WrongType
 from evald.evals.one_case import CaseRun
 from evald.report.observer import Observer
 
-DEFAULT_TIMEOUT_SECONDS = 120
 SUITE_NAME = "cases"
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from evald.errors import NoVerdict, Transient
 from evald.formats.openai_chat import note_requests
 from evald.formats.shapes import (
-    Calls,
+    CallLog,
     WrongShape,
     as_text,
     mapping,
@@ -52,7 +52,7 @@ def _execution(tool: dict[str, Any]) -> ToolCall:
 
 def _own_calls(run: dict[str, Any]) -> list[ToolCall]:
     """`tools` holds the executions. A call that hit a limit or named no known tool is in `messages` alone."""
-    requests = Calls()
+    requests = CallLog()
     for message in mappings(run.get("messages"), "`messages`"):
         if not message.get("from_history"):
             note_requests(message, requests)

@@ -4,7 +4,7 @@ from typing import Any
 
 from evald.errors import NoVerdict, Transient
 from evald.formats.shapes import (
-    Calls,
+    CallLog,
     WrongShape,
     as_text,
     mapping,
@@ -35,7 +35,7 @@ def _failed(result: dict[str, Any]) -> bool:
     return bool(result.get("is_error")) or result.get("status") == "failed" or server_error
 
 
-def _note_blocks(content: Any, calls: Calls) -> str:
+def _note_blocks(content: Any, calls: CallLog) -> str:
     if isinstance(content, str):
         return content
     output = ""
@@ -58,7 +58,7 @@ def read(reply: Any) -> Transcript:
         messages = mappings(reply["messages"], "`messages`")
     else:
         messages = [reply | {"role": "assistant", "content": mappings(required(reply, "content"), "`content`")}]
-    calls, output, last = Calls(), "", None
+    calls, output, last = CallLog(), "", None
     usages: list[Usage | None] = []
     for message in messages:
         # Other APIs have `messages` too. To read past their calls would pass a check on forbidden tools.

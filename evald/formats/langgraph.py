@@ -4,7 +4,7 @@ from typing import Any
 
 from evald.errors import NoVerdict, Transient
 from evald.formats.shapes import (
-    Calls,
+    CallLog,
     WrongShape,
     as_text,
     content_text,
@@ -25,7 +25,7 @@ def read(reply: Any) -> Transcript:
         raise Transient(f"the graph failed: {one_line(as_text(state['__error__']))}")
     if state.get("__interrupt__"):
         raise NoVerdict(f"the run is paused at an interrupt: {one_line(as_text(state['__interrupt__']))}")
-    calls, last = Calls(), None
+    calls, last = CallLog(), None
     usages: list[Usage | None] = []
     for message in mappings(required(state, "messages"), "`messages`"):
         kind = message.get("type")

@@ -4,7 +4,7 @@ from typing import Any
 
 from evald.errors import NoVerdict, Transient
 from evald.formats.shapes import (
-    Calls,
+    CallLog,
     WrongShape,
     as_text,
     content_text,
@@ -43,7 +43,7 @@ def finished_message(reply: Any) -> dict[str, Any]:
     return mapping(choice["message"], "the choice's `message`")
 
 
-def note_requests(message: dict[str, Any], calls: Calls) -> None:
+def note_requests(message: dict[str, Any], calls: CallLog) -> None:
     # The older `functions` API has no ids, and links a result by its name.
     if older := optional_mapping(message.get("function_call"), "`function_call`"):
         calls.request(older.get("name"), older.get("arguments"), older.get("name"))
@@ -77,7 +77,7 @@ def read(reply: Any) -> Transcript:
         messages = [finished_message(reply) | {"role": "assistant"}]
     else:
         messages = mappings(required(reply, "messages"), "`messages`")
-    calls, output = Calls(), None
+    calls, output = CallLog(), None
     for message in messages:
         _refuse_other_calls(message)
         if message.get("role") == "assistant":

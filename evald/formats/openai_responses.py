@@ -4,7 +4,7 @@ from typing import Any
 
 from evald.errors import NoVerdict, Transient
 from evald.formats.shapes import (
-    Calls,
+    CallLog,
     as_text,
     content_text,
     mapping,
@@ -48,7 +48,7 @@ def output_items(reply: Any) -> list[dict[str, Any]]:
     return mappings(required(reply, "output"), "`output`")
 
 
-def note_items(items: list[dict[str, Any]], calls: Calls) -> str:
+def note_items(items: list[dict[str, Any]], calls: CallLog) -> str:
     """Add the items' calls, and return the text that follows the last input: a user's message or a tool's result."""
     output = ""
     for item in items:
@@ -77,6 +77,6 @@ def note_items(items: list[dict[str, Any]], calls: Calls) -> str:
 
 
 def read(reply: Any) -> Transcript:
-    calls = Calls()
+    calls = CallLog()
     output = note_items(output_items(reply), calls)
     return Transcript(output, calls.all, optional_text(reply.get("model"), "`model`"), usage_of(reply.get("usage")))

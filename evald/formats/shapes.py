@@ -101,7 +101,7 @@ def tool_call(name: Any, arguments: Any, status: CallStatus, *, id: Any = None, 
     return ToolCall(text(name, "a tool call's name"), arguments, status, result, id=None if id is None else str(id))
 
 
-class Calls:
+class CallLog:
     """Calls in the order of their requests. Each stays `requested` until a result names its id."""
 
     def __init__(self) -> None:

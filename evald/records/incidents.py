@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from evald.records.runs import iso
+from evald.clock import iso
 
 EventType = Literal[
     "cases.failed",
@@ -23,7 +23,7 @@ IncidentKind = Literal["fail", "error", "run"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Past:
+class CaseHistory:
     """One case's record in one environment and suite."""
 
     case_version: str
@@ -33,11 +33,11 @@ class Past:
     errors_in_a_row: int = 0
     last_good_run: int | None = None
 
-    def for_version(self, case_version: str) -> "Past":
+    def for_version(self, case_version: str) -> "CaseHistory":
         """An edited case starts anew, but its last good run is still what to compare with."""
         if case_version == self.case_version:
             return self
-        return Past(case_version=case_version, last_good_run=self.last_good_run)
+        return CaseHistory(case_version=case_version, last_good_run=self.last_good_run)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

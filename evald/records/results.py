@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from evald.records.trials import Blame, Check, Trial, Verdict
+from evald.records.trials import CheckName, ErrorSource, Trial, Verdict
 from evald.stats import pass_hat_k, percentile
 
 CaseStatus = Literal["pass", "fail", "error", "skipped", "flaky"]
@@ -25,7 +25,7 @@ class Outcome:
     # The counts behind the status, in words.
     evidence: str | None = None
     finding: Finding | None = None
-    blame: Blame | None = None
+    blame: ErrorSource | None = None
     record: str = ""
     muted: bool = False
     trials: int = 0
@@ -54,16 +54,16 @@ class Outcome:
 
 
 @dataclass(frozen=True, slots=True)
-class CaseResult:
+class CaseDetail:
     suite: str
     outcome: Outcome
     tags: Sequence[str] = ()
     trial: Trial | None = None
 
-    def verdicts(self, *checks: Check) -> list[Verdict]:
+    def verdicts(self, *checks: CheckName) -> list[Verdict]:
         return [verdict for verdict in self.trial.verdicts if verdict.check in checks] if self.trial else []
 
-    def passed(self, *checks: Check) -> bool | None:
+    def passed(self, *checks: CheckName) -> bool | None:
         """Whether these checks passed in the shown trial. None if the case has none of them, or one is undecided."""
         marks = {verdict.passed for verdict in self.verdicts(*checks)}
         return False if False in marks else True if marks == {True} else None
@@ -110,7 +110,7 @@ def _waited(trial: Trial | None) -> float:
 
 
 @dataclass(slots=True)
-class Tally:
+class SummaryBuilder:
     """Adds up outcomes one at a time, so that they needn't all be kept."""
 
     statuses: Counter[CaseStatus] = field(default_factory=Counter)

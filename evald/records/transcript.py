@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from evald.redact import clean, clean_value
+from evald.redact import sanitize, sanitize_value
 
 CallStatus = Literal["ok", "error", "refused", "paused", "requested"]
 
@@ -29,9 +29,11 @@ class ToolCall:
             "member": self.member,
         }
 
-    def cleaned(self) -> "ToolCall":
-        member = self.member and clean(self.member)
-        return ToolCall(clean(self.name), clean_value(self.arguments), self.status, clean_value(self.result), member)
+    def sanitized(self) -> "ToolCall":
+        member = self.member and sanitize(self.member)
+        return ToolCall(
+            sanitize(self.name), sanitize_value(self.arguments), self.status, sanitize_value(self.result), member
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,9 +77,9 @@ class Transcript:
         calls = None if data["tool_calls"] is None else [ToolCall(**call) for call in data["tool_calls"]]
         return cls(data["output"], calls, data["model"], data["usage"] and Usage(**data["usage"]))
 
-    def cleaned(self) -> "Transcript":
-        calls = None if self.tool_calls is None else [call.cleaned() for call in self.tool_calls]
-        return Transcript(clean(self.output), calls, self.model and clean(self.model)[:200], self.usage)
+    def sanitized(self) -> "Transcript":
+        calls = None if self.tool_calls is None else [call.sanitized() for call in self.tool_calls]
+        return Transcript(sanitize(self.output), calls, self.model and sanitize(self.model)[:200], self.usage)
 
 
 def join_turns(turns: Sequence[Transcript]) -> Transcript:

@@ -8,15 +8,15 @@ from typing import Any, Literal, Self
 from evald.records.transcript import Transcript
 from evald.stats import FAIL, PASS
 
-Check = Literal["tools", "output", "criteria", "accuracy", "performance", "scorer"]
+CheckName = Literal["tools", "output", "criteria", "accuracy", "performance", "scorer"]
 TrialStatus = Literal["pass", "fail", "error"]
 # Who kept a trial from getting a verdict. `target` and `judge` mean that they didn't answer at all.
-Blame = Literal["target", "reply", "judge", "hook"]
+ErrorSource = Literal["target", "reply", "judge", "hook"]
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    check: Check
+    check: CheckName
     # None means that the check could not decide.
     passed: bool | None
     reason: str
@@ -54,7 +54,7 @@ class Trial:
     session_id: str | None = None
     transcript: Transcript | None = None
     verdicts: Sequence[Verdict] = ()
-    blame: Blame | None = None
+    blame: ErrorSource | None = None
     timed_out: bool = False
     judge_tokens: int = 0
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from evald.records.results import Tally
+from evald.records.results import SummaryBuilder
 from evald.records.runs import Run
 from evald.store.database import Database
 from evald.store.results import outcomes_of, stream_results
 
 
 @dataclass(frozen=True)
-class Batch:
+class RunBatch:
     database: Database
     runs: Sequence[Run]
 
@@ -25,7 +25,7 @@ class Batch:
     def summary(self) -> dict[str, Any]:
         if len(self.runs) == 1 and self.runs[0].summary:
             return self.runs[0].summary
-        tally = Tally()
+        tally = SummaryBuilder()
         for run in self.runs:
             with self.database.reading() as connection:
                 tally.add(outcomes_of(connection, run.seq), trials=run.options.trials or 1)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, BinaryIO
 
-from evald.records.results import CaseResult
+from evald.records.results import CaseDetail
 from evald.records.runs import Run
 from evald.redact import printable
 
@@ -49,7 +49,7 @@ def _cell(value: Any) -> Any:
     return as_text(value) if isinstance(value, str) else value
 
 
-def write_csv(results: Iterable[tuple[Run, CaseResult]], file: BinaryIO) -> int:
+def write_csv(results: Iterable[tuple[Run, CaseDetail]], file: BinaryIO) -> int:
     """Returns the number of results. Without the byte-order mark, Excel reads the file in a legacy encoding."""
     writer = csv.writer(codecs.getwriter("utf-8-sig")(file), quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(RUN_COLUMNS + CASE_COLUMNS)

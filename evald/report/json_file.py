@@ -3,10 +3,10 @@
 import json
 from typing import TextIO
 
-from evald.report.batch import Batch
+from evald.report.batch import RunBatch
 
 
-def write_json(batch: Batch, file: TextIO) -> None:
+def write_json(batch: RunBatch, file: TextIO) -> None:
     """A case to a line, so that a large run is never held whole."""
     file.write(f'{{"summary": {json.dumps(batch.summary)},\n"cases": [')
     for index, case in enumerate(batch.cases()):

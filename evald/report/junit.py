@@ -4,9 +4,10 @@ from typing import Any, TextIO
 from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
 
-from evald.records.runs import Run, iso
+from evald.clock import iso
+from evald.records.runs import Run
 from evald.redact import printable
-from evald.report.batch import Batch
+from evald.report.batch import RunBatch
 
 MAX_OUTPUT_CHARACTERS = 10_000
 
@@ -29,7 +30,7 @@ def _testcase(case: dict[str, Any]) -> Element:
     return element
 
 
-def _write_suite(batch: Batch, run: Run, file: TextIO) -> None:
+def _write_suite(batch: RunBatch, run: Run, file: TextIO) -> None:
     tags = [_problem_tag(case) for case in batch.cases(run, not_passed=True)] + ["error"] * bool(run.error)
     assert run.started_at and run.finished_at
     attributes = {
@@ -51,7 +52,7 @@ def _write_suite(batch: Batch, run: Run, file: TextIO) -> None:
     file.write("</testsuite>\n")
 
 
-def write_junit(batch: Batch, file: TextIO) -> None:
+def write_junit(batch: RunBatch, file: TextIO) -> None:
     file.write('<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="evald">\n')
     for run in batch.runs:
         _write_suite(batch, run, file)

@@ -5,7 +5,7 @@ from itertools import chain, islice
 from typing import TextIO
 
 from evald.redact import one_line
-from evald.report.batch import Batch
+from evald.report.batch import RunBatch
 from evald.report.summary import counts_in_words, measures_in_words
 
 # GitHub drops a job summary that is larger than 1 MiB.
@@ -21,7 +21,7 @@ def _code(text: str) -> str:
     return f"{fence} {escaped} {fence}" if "`" in line else f"`{escaped}`" if line else ""
 
 
-def write_markdown(batch: Batch, file: TextIO) -> None:
+def write_markdown(batch: RunBatch, file: TextIO) -> None:
     summary = batch.summary
     lines = [
         f"## Eval Summary: {summary['status']}",

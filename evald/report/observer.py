@@ -1,8 +1,8 @@
 """What a run tells whoever watches it."""
 
-from evald.child.process import OnEvent
-from evald.config.case import Case
-from evald.records.results import CaseResult
+from evald.config.case import CaseConfig
+from evald.records.results import CaseDetail
+from evald.subprocesses.process import OnEvent
 
 
 class Observer:
@@ -10,8 +10,8 @@ class Observer:
     # If set, an in-process agent streams its text and tool calls to it.
     on_event: OnEvent | None = None
 
-    def trial_started(self, case: Case, number: int) -> None:
+    def trial_started(self, case: CaseConfig, number: int) -> None:
         pass
 
-    def case_stored(self, result: CaseResult) -> None:
+    def case_stored(self, result: CaseDetail) -> None:
         """Called only once the result is in the database."""

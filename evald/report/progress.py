@@ -8,12 +8,12 @@ from rich.panel import Panel
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from evald.config.case import Case
+from evald.config.case import CaseConfig
 from evald.formats.shapes import as_text
-from evald.records.results import CaseResult
+from evald.records.results import CaseDetail
 from evald.records.transcript import ToolCall
 from evald.records.trials import Verdict
-from evald.redact import clean, one_line, preview, split_before_secret
+from evald.redact import one_line, preview, sanitize, split_before_secret
 from evald.report.observer import Observer
 from evald.report.text import plain, status_text
 
@@ -44,7 +44,7 @@ def _calls_left_out(calls: Sequence[ToolCall], shown: int) -> list[Text]:
 
 
 def _panel_text(text: str) -> Text:
-    left_out = len(text := clean(text)) - MAX_PANEL_CHARACTERS
+    left_out = len(text := sanitize(text)) - MAX_PANEL_CHARACTERS
     note = f"\nand {left_out} more characters" if left_out > 0 else ""
     return plain(text[:MAX_PANEL_CHARACTERS]) + plain(note, "dim")
 
@@ -54,7 +54,7 @@ def verdict_line(verdict: Verdict) -> Text:
     return Text.assemble(status_text(status), " ", plain(f"{verdict.check}: {verdict.reason}"))
 
 
-def _heading(result: CaseResult) -> Text:
+def _heading(result: CaseDetail) -> Text:
     outcome = result.outcome
     notes = [f"{outcome.duration_seconds:.2f} s"] if outcome.duration_seconds is not None else []
     notes += [f"{outcome.attempts} attempts"] if outcome.attempts > outcome.trials else []
@@ -64,7 +64,7 @@ def _heading(result: CaseResult) -> Text:
     )
 
 
-def _verdict_lines(result: CaseResult) -> list[Text]:
+def _verdict_lines(result: CaseDetail) -> list[Text]:
     verdicts = result.trial.verdicts if result.trial else ()
     lines = [verdict_line(verdict) for verdict in verdicts]
     unsaid = result.outcome.reason or ""
@@ -89,7 +89,7 @@ class CompactProgress(Observer):
         if self._console.is_terminal:
             self._bar.stop()
 
-    def case_stored(self, result: CaseResult) -> None:
+    def case_stored(self, result: CaseDetail) -> None:
         if not self._bar.disable:
             self._bar.advance(self._task)
         if self._shown >= MAX_CASES_SHOWN or (result.outcome.status == "pass" and not self._shows_passes):
@@ -142,13 +142,13 @@ class VerboseProgress(Observer):
             self._console.print(plain(self._unprinted, "dim"), soft_wrap=True)
         self._unprinted, self._mid_line = "", False
 
-    def trial_started(self, case: Case, number: int) -> None:
+    def trial_started(self, case: CaseConfig, number: int) -> None:
         self._end_stream()
         self._console.rule(plain(case.name if number == 1 else f"{case.name}, trial {number}", "bold"))
         if number == 1:
             self._panel("Message", _panel_text("\n\n".join(case.input)))
 
-    def case_stored(self, result: CaseResult) -> None:
+    def case_stored(self, result: CaseDetail) -> None:
         self._end_stream()
         if transcript := result.trial and result.trial.transcript:
             if calls := transcript.tool_calls:

@@ -6,12 +6,12 @@ from typing import Any
 from rich.console import Console
 from sqlalchemy import Connection
 
+from evald.clock import iso
 from evald.config.project import Project
-from evald.records.runs import iso
 from evald.redact import one_line
 from evald.report.summary import counts_in_words
 from evald.report.text import plain, status_text, table_of
-from evald.store import incidents, notices, outbox, runs
+from evald.store import daemon_state, incidents, outbox, runs
 from evald.store.schedules import is_enabled, schedule_states
 
 MAX_ROWS = 100
@@ -31,7 +31,7 @@ def read_status(connection: Connection, project: Project, *, now: datetime) -> d
                 "unended_runs": [run.to_json() for run in unended if run.suite == suite.name],
             }
         )
-    rejected = notices.rejected_config(connection)
+    rejected = daemon_state.rejected_config(connection)
     return {
         "suites": suites,
         "incidents": [each.to_json() for each in incidents.open_incidents(connection)],

@@ -3,7 +3,7 @@
 from evald.config.suite import Budget
 
 
-class Spending:
+class BudgetTracker:
     def __init__(self, budget: Budget | None, *, attempts: int = 0, tokens: int = 0) -> None:
         self._budget = budget or Budget()
         self._attempts, self._tokens = attempts, tokens

@@ -8,24 +8,25 @@ from typing import Any
 
 import structlog
 
-from evald.config.case import Case
+from evald.concurrency import deadline
+from evald.config.case import CaseConfig
 from evald.config.hooks import Hook
 from evald.config.project import Environment
 from evald.errors import NoVerdict
 from evald.records.runs import Run
-from evald.runner.equipment import Equipment
 from evald.runner.hooks import HookFailed, run_hook
+from evald.runner.resources import RunResources
 from evald.runner.trial import TrialRunner
 from evald.runner.writer import Write
-from evald.store.queue import hold
-from evald.transport.http import Http, deadline
+from evald.store.queue import update_if_claimed
+from evald.transport.http import HttpClient
 
 log = structlog.get_logger()
 READY_REQUEST_SECONDS = 10
 READY_POLL_SECONDS = 1
 
 
-async def wait_until_ready(environment: Environment, http: Http, draining: asyncio.Event) -> None:
+async def wait_until_ready(environment: Environment, http: HttpClient, draining: asyncio.Event) -> None:
     """Returns early once `draining` is set."""
     gives_up_at = time.monotonic() + environment.ready_wait_seconds
     while environment.ready_url and not draining.is_set():
@@ -44,34 +45,34 @@ def hook_facts(run: Run) -> dict[str, str]:
     return {"run_id": run.id, "suite": run.suite, "environment": run.environment}
 
 
-async def run_environment_hook(equipment: Equipment, hook: Hook | None, stage: str, facts: dict[str, str]) -> None:
+async def run_environment_hook(resources: RunResources, hook: Hook | None, stage: str, facts: dict[str, str]) -> None:
     if hook:
-        folder, facts = equipment.project.folder, facts | {"hook": stage}
-        await run_hook(hook, f"the environment's {stage}", folder=folder, http=equipment.http, facts=facts)
+        folder, facts = resources.project.folder, facts | {"hook": stage}
+        await run_hook(hook, f"the environment's {stage}", folder=folder, http=resources.http, facts=facts)
 
 
 class Fixtures:
     """Each owed teardown is stored before its setup runs, so that whoever resumes the run after a crash pays it."""
 
-    def __init__(self, run: Run, equipment: Equipment, write: Write) -> None:
-        self._run, self._equipment, self._write = run, equipment, write
-        self._environment = equipment.project.environment_of(equipment.suite)
-        self._owed: dict[str, Any] = dict(run.open_hooks)
+    def __init__(self, run: Run, resources: RunResources, write: Write) -> None:
+        self._run, self._resources, self._write = run, resources, write
+        self._environment = resources.project.environment_of(resources.suite)
+        self._pending: dict[str, Any] = dict(run.open_hooks)
 
-    async def _note(self, key: str, debt: Any) -> None:
-        owed = self._owed = {name: value for name, value in (self._owed | {key: debt}).items() if value}
-        await self._write(lambda connection: hold(connection, self._run, open_hooks=owed))
+    async def _note(self, key: str, teardown: Any) -> None:
+        pending = self._pending = {name: value for name, value in (self._pending | {key: teardown}).items() if value}
+        await self._write(lambda connection: update_if_claimed(connection, self._run, open_hooks=pending))
 
-    async def owe_case_teardown(self, case: Case, trial_id: str | None) -> None:
+    async def mark_case_teardown_pending(self, case: CaseConfig, trial_id: str | None) -> None:
         if case.teardown:
             await self._note("case", trial_id and {"name": case.name, "trial_id": trial_id})
 
-    async def pay_old_debts(self, cases: Sequence[Case], trials: TrialRunner) -> None:
+    async def run_pending_teardowns(self, cases: Sequence[CaseConfig], trials: TrialRunner) -> None:
         """A failure here is logged and no more: the setup that follows will show whether it matters."""
-        if debt := self._owed.get("case"):
-            for case in (case for case in cases if case.name == debt["name"]):
+        if teardown := self._pending.get("case"):
+            for case in (case for case in cases if case.name == teardown["name"]):
                 try:
-                    await trials.run_case_hook(case, case.teardown, "teardown", debt["trial_id"])
+                    await trials.run_case_hook(case, case.teardown, "teardown", teardown["trial_id"])
                 except HookFailed as error:
                     log.warning("hook.failed", run_id=self._run.id, error=str(error))
             await self._note("case", None)
@@ -82,11 +83,11 @@ class Fixtures:
         if self._environment.setup or self._environment.teardown:
             # The write also stops a worker that lost the run while it waited, before it resets what another uses.
             await self._note("environment", self._environment.teardown is not None)
-        await run_environment_hook(self._equipment, self._environment.setup, "setup", hook_facts(self._run))
+        await run_environment_hook(self._resources, self._environment.setup, "setup", hook_facts(self._run))
 
     async def tear_down(self) -> str | None:
         """Returns what went wrong, if anything."""
-        if not self._owed.get("environment"):
+        if not self._pending.get("environment"):
             return None
         # A worker that was frozen learns here that the run has moved on, before it wrecks its successor's fixtures.
         await self._note("environment", True)
@@ -97,9 +98,9 @@ class Fixtures:
     async def tear_down_unrecorded(self) -> str | None:
         """For when the database is gone."""
         try:
-            if self._owed.get("environment"):
+            if self._pending.get("environment"):
                 hook = self._environment.teardown
-                await run_environment_hook(self._equipment, hook, "teardown", hook_facts(self._run))
+                await run_environment_hook(self._resources, hook, "teardown", hook_facts(self._run))
         except HookFailed as error:
             return str(error)
         return None

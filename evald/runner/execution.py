@@ -9,51 +9,52 @@ from typing import Literal, TypeVar
 import structlog
 from sqlalchemy import Connection
 
-from evald.alerts.events import Audience
-from evald.config.case import Case
+from evald.alerts.events import NotifyContext
+from evald.clock import utc_now
+from evald.concurrency import uninterrupted
+from evald.config.case import CaseConfig
 from evald.config.project import Project
 from evald.errors import NoVerdict
-from evald.records.incidents import Past
-from evald.records.results import CaseResult
-from evald.records.runs import Run, utc_now
+from evald.records.incidents import CaseHistory
+from evald.records.results import CaseDetail
+from evald.records.runs import Run
 from evald.records.trials import Trial
 from evald.report.observer import Observer
-from evald.runner.budget import Spending
+from evald.runner.budget import BudgetTracker
 from evald.runner.cases import CaseRunner, Item
 from evald.runner.environment import Fixtures, hook_facts, wait_until_ready
-from evald.runner.equipment import Equipment
-from evald.runner.hooks import uninterrupted
 from evald.runner.planned import Planned, cases_of_run
 from evald.runner.policy import Confirming, FixedTrials, Policy
+from evald.runner.resources import RunResources
 from evald.runner.trial import TrialRunner
-from evald.runner.writer import Writer
+from evald.runner.writer import ResultWriter
 from evald.store import incidents, queue
 from evald.store.database import Database, DatabaseUnavailable
-from evald.store.finish import Rules, finish_run
+from evald.store.finish import AlertRules, finish_run
 from evald.store.plans import Plan, store_target
 from evald.store.results import Progress, progress_of, trials_of
-from evald.transport.http import Http
+from evald.transport.http import HttpClient
 
 T = TypeVar("T")
 log = structlog.get_logger()
 
 WATCH_SECONDS = 0.5
 HEARTBEAT_SECONDS = 3
-FOREGROUND_PATIENCE_SECONDS = 15
-MAX_BARREN_STARTS = 3
+FOREGROUND_WRITE_SECONDS = 15
+MAX_CRASHES = 3
 
 Stop = Literal["cancelled", "suspended", "lost"]
 # A run's cases, how far it has got, its targets' versions, and each case's policy.
-_Stored = tuple[Planned, Progress, dict[str, str], Callable[[Case], Policy]]
+_Stored = tuple[Planned, Progress, dict[str, str], Callable[[CaseConfig], Policy]]
 
 
-class Execution:
+class RunExecution:
     def __init__(
         self,
         run: Run,
         project: Project,
         database: Database,
-        http: Http,
+        http: HttpClient,
         *,
         base_url: str,
         observer: Observer | None = None,
@@ -62,7 +63,11 @@ class Execution:
         """`plan` saves reading the run's cases back, for a caller that has just stored them."""
         self.run, self._project, self._database, self._http = run, project, database, http
         self._suite = project.suites[run.suite]
-        self._audience, self._observer, self._plan = Audience(project.channels, base_url), observer or Observer(), plan
+        self._notify_context, self._observer, self._plan = (
+            NotifyContext(project.channels, base_url),
+            observer or Observer(),
+            plan,
+        )
         self._draining = asyncio.Event()
         self._stop: Stop | None = "cancelled" if run.cancel_requested else None
         self._work: asyncio.Task[None] | None = None
@@ -79,8 +84,8 @@ class Execution:
                 self._work.cancel()
 
     async def _write(self, query: Callable[[Connection], T]) -> T:
-        patience = FOREGROUND_PATIENCE_SECONDS if self.run.foreground else float("inf")
-        return await self._database.insist(query, patience=patience)
+        timeout = FOREGROUND_WRITE_SECONDS if self.run.foreground else float("inf")
+        return await self._database.write_with_retry(query, timeout=timeout)
 
     async def execute(self) -> Run | None:
         """The ended run, or None if it was put back in the queue. Raises LostClaim if another worker has it."""
@@ -91,9 +96,9 @@ class Execution:
             watching.cancel()
 
     async def _execute(self) -> Run | None:
-        async with Equipment(self._project, self._suite, self._http) as equipment:
-            fixtures, faults = Fixtures(self.run, equipment, self._write), []
-            self._work = asyncio.create_task(self._run_cases(equipment, fixtures))
+        async with RunResources(self._project, self._suite, self._http) as resources:
+            fixtures, faults = Fixtures(self.run, resources, self._write), []
+            self._work = asyncio.create_task(self._run_cases(resources, fixtures))
             try:
                 await self._work
             except asyncio.CancelledError:
@@ -123,11 +128,11 @@ class Execution:
             and not (cancelled or error)
             and len(progress_of(connection, self.run).concluded) < self.run.total
         ):
-            queue.release(connection, self.run, blameless=True)
+            queue.release(connection, self.run, clean_stop=True)
             return None
         settings = self._suite.settings
-        rules = Rules(
-            audience=self._audience,
+        rules = AlertRules(
+            notify_context=self._notify_context,
             case_names={case.name for case in self._suite.cases},
             floor=settings.confirm.floor if settings.confirm else 0,
             watches_model=settings.on_model_change is not None,
@@ -140,11 +145,11 @@ class Execution:
         while True:
             await asyncio.sleep(WATCH_SECONDS)
             with contextlib.suppress(DatabaseUnavailable, queue.LostClaim):
-                is_mine, cancel_requested = await self._database.read(queue.standing, self.run)
+                is_mine, cancel_requested = await self._database.read(queue.claim_status, self.run)
                 if cancel_requested or not is_mine:
                     self.stop("cancelled" if is_mine else "lost")
                 if self.run.foreground and time.monotonic() - last_beat >= HEARTBEAT_SECONDS:
-                    await self._database.write(queue.hold, self.run, heartbeat_at=utc_now())
+                    await self._database.write(queue.update_if_claimed, self.run, heartbeat_at=utc_now())
                     last_beat = time.monotonic()
 
     def _load(self, connection: Connection) -> _Stored:
@@ -154,45 +159,47 @@ class Execution:
         versions = {name: store_target(connection, suite.targets[name]) for name in sorted(names)}
         return planned, progress_of(connection, run), versions, self._policies(connection)
 
-    def _policies(self, connection: Connection) -> Callable[[Case], Policy]:
+    def _policies(self, connection: Connection) -> Callable[[CaseConfig], Policy]:
         run, settings = self.run, self._suite.settings
         fixed, confirm = FixedTrials(run.options.trials or 1, settings.min_pass_rate), settings.confirm
         if not (confirm and run.options.confirm and fixed.count == 1):
             return lambda case: fixed
-        pasts = incidents.pasts_of(connection, run.environment, run.suite)
+        case_histories = incidents.read_histories(connection, run.environment, run.suite)
         failing = {i.name for i in incidents.open_incidents(connection, run.environment, run.suite) if i.kind == "fail"}
 
-        def policy_for(case: Case) -> Policy:
+        def policy_for(case: CaseConfig) -> Policy:
             if case.mute and case.is_muted(utc_now()):
                 return fixed  # A known failure needs no confirming.
-            past = pasts.get(case.name, Past(case_version=case.version)).for_version(case.version)
-            return Confirming(confirm, past, already_failing=case.name in failing)
+            history = case_histories.get(case.name, CaseHistory(case_version=case.version)).for_version(case.version)
+            return Confirming(confirm, history, already_failing=case.name in failing)
 
         return policy_for
 
-    async def _prepare(self, equipment: Equipment, fixtures: Fixtures) -> tuple[_Stored, TrialRunner]:
+    async def _prepare(self, resources: RunResources, fixtures: Fixtures) -> tuple[_Stored, TrialRunner]:
         run = self.run
         planned, progress, _, _ = stored = await self._write(self._load)
         trials = TrialRunner(
-            equipment=equipment,
-            spending=Spending(self._suite.settings.budget, attempts=progress.attempts, tokens=progress.tokens),
+            resources=resources,
+            budget_tracker=BudgetTracker(
+                self._suite.settings.budget, attempts=progress.attempts, tokens=progress.tokens
+            ),
             facts=hook_facts(run),
             timeout_seconds=run.options.timeout_seconds,
             on_event=self._observer.on_event,
-            owe_teardown=fixtures.owe_case_teardown,
+            mark_teardown_pending=fixtures.mark_case_teardown_pending,
         )
-        await fixtures.pay_old_debts([case for _, case in planned.items], trials)
+        await fixtures.run_pending_teardowns([case for _, case in planned.items], trials)
         return stored, trials
 
-    async def _run_cases(self, equipment: Equipment, fixtures: Fixtures) -> None:
-        run, preparing = self.run, self._prepare(equipment, fixtures)
+    async def _run_cases(self, resources: RunResources, fixtures: Fixtures) -> None:
+        run, preparing = self.run, self._prepare(resources, fixtures)
         # A cancel that came before the old teardowns were paid would end the run with them owed for ever.
         stored, trials = await (uninterrupted(preparing) if run.open_hooks else preparing)
         planned, progress, target_versions, policy_for = stored
         if self._stop:
             return
-        if run.barren_starts > MAX_BARREN_STARTS:
-            raise NoVerdict(f"its worker died {MAX_BARREN_STARTS} times in a row without storing a trial")
+        if run.barren_starts > MAX_CRASHES:
+            raise NoVerdict(f"its worker died {MAX_CRASHES} times in a row without storing a trial")
         if not run.total:
             raise NoVerdict(f"no case has any of the tags {', '.join(run.options.tags)}")
         left: list[Item] = [item for item in planned.items if item[0] not in progress.concluded]
@@ -207,9 +214,9 @@ class Execution:
                 return []
             return await self._write(lambda connection: trials_of(connection, run.seq, position))
 
-        writer = Writer(run, self._write, self._observer.case_stored)
+        writer = ResultWriter(run, self._write, self._observer.case_stored)
         for outcome in planned.lost:
-            writer.submit(None, CaseResult(run.suite, outcome))
+            writer.submit(None, CaseDetail(run.suite, outcome))
         cases = CaseRunner(
             trials=trials,
             writer=writer,

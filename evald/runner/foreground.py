@@ -3,22 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from evald.config.case import Case
+from evald.clock import utc_now
+from evald.config.case import CaseConfig
 from evald.config.project import Project
 from evald.config.suite import Suite
-from evald.records.runs import Run, RunOptions, RunRequest, utc_now
+from evald.records.runs import Run, RunOptions, RunRequest
 from evald.report.observer import Observer
-from evald.runner.execution import Execution
+from evald.runner.execution import RunExecution
 from evald.store.database import Database
 from evald.store.plans import Plan
 from evald.store.queue import start_in_foreground
-from evald.transport.http import Http
+from evald.transport.http import HttpClient
 
 
-class Foreground:
-    def __init__(self, project: Project, database: Database, http: Http, *, base_url: str) -> None:
+class ForegroundRunner:
+    def __init__(self, project: Project, database: Database, http: HttpClient, *, base_url: str) -> None:
         self._project, self._database, self._http, self._base_url = project, database, http, base_url
-        self._current: Execution | None = None
+        self._current: RunExecution | None = None
         self.cancelled = False
 
     def cancel(self) -> None:
@@ -29,7 +30,7 @@ class Foreground:
     async def run(
         self,
         suite: Suite,
-        cases: Sequence[Case],
+        cases: Sequence[CaseConfig],
         options: RunOptions,
         *,
         reason: str | None = None,
@@ -41,7 +42,7 @@ class Foreground:
         )
         plan = Plan(cases)
         run = await self._database.write(start_in_foreground, request, plan, now=utc_now())
-        self._current = Execution(
+        self._current = RunExecution(
             run, self._project, self._database, self._http, base_url=self._base_url, observer=observer, plan=plan
         )
         if self.cancelled:

@@ -1,37 +1,25 @@
 """Runs setup and teardown hooks."""
 
-import asyncio
 import os
 import tempfile
 from asyncio.subprocess import DEVNULL
-from collections.abc import Coroutine, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
 
-from evald.child.group import ProcessGroup
-from evald.child.process import ChildPool
+from evald.concurrency import deadline
 from evald.config.hooks import Hook
 from evald.errors import NoVerdict
-from evald.redact import clean, one_line
+from evald.redact import one_line, sanitize
 from evald.runner.trial_ids import fill_trial_id
-from evald.transport.http import Http, deadline
+from evald.subprocesses.group import ProcessGroup
+from evald.subprocesses.process import ChildPool
+from evald.transport.http import HttpClient
 
-T = TypeVar("T")
 OUTPUT_TAIL_BYTES = 8192
 
 
 class HookFailed(NoVerdict):
     pass
-
-
-async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
-    """A cancellation waits for the work to end. A second one doesn't."""
-    task = asyncio.create_task(work)
-    try:
-        return await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await asyncio.gather(task, return_exceptions=True)
-        raise
 
 
 async def _run_command(argv: Sequence[str], folder: Path, facts: dict[str, str]) -> None:
@@ -52,8 +40,8 @@ async def _run_command(argv: Sequence[str], folder: Path, facts: dict[str, str])
         await group.release()
         if status:
             output.seek(max(output.seek(0, os.SEEK_END) - OUTPUT_TAIL_BYTES, 0))
-            last_words = one_line(clean(output.read().decode(errors="backslashreplace"))[-200:])
-            raise NoVerdict(f"exit status {status}: {last_words}".rstrip(": "))
+            output_tail = one_line(sanitize(output.read().decode(errors="backslashreplace"))[-200:])
+            raise NoVerdict(f"exit status {status}: {output_tail}".rstrip(": "))
 
 
 async def _run_function(reference: str, folder: Path, facts: dict[str, str]) -> None:
@@ -65,7 +53,7 @@ async def _run_function(reference: str, folder: Path, facts: dict[str, str]) -> 
         await children.close()
 
 
-async def run_hook(hook: Hook, what: str, *, folder: Path, http: Http, facts: dict[str, str]) -> None:
+async def run_hook(hook: Hook, what: str, *, folder: Path, http: HttpClient, facts: dict[str, str]) -> None:
     """`what` names the hook in an error, such as "the case's setup". `facts` say what it is being run for."""
     trial_id = facts.get("trial_id")
     try:

@@ -8,7 +8,7 @@ SUSPICIOUS_AFTER = 3
 PROBES = 6
 
 
-class Outage:
+class OutageDetector:
     def __init__(self) -> None:
         self._streak = self._probes = self._under_way = 0
         self._changed = asyncio.Event()

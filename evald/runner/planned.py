@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 from sqlalchemy import Connection
 
-from evald.config.case import Case, restore_case
+from evald.config.case import CaseConfig, restore_case
 from evald.config.suite import Suite
 from evald.records.results import Outcome
 from evald.records.runs import Run
@@ -20,7 +20,7 @@ class Planned:
     lost: list[Outcome]
 
 
-def _restored(entry: PlannedCase, definition: dict[str, object] | None) -> Case | None:
+def _restored(entry: PlannedCase, definition: dict[str, object] | None) -> CaseConfig | None:
     try:
         case = restore_case(definition or {}, name=entry.name, tags=entry.tags, mute=entry.mute)
     except ValidationError:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from evald.config.suite import Confirm
-from evald.records.incidents import Past
+from evald.records.incidents import CaseHistory
 from evald.records.results import CaseStatus, Finding
 from evald.records.trials import Trial, record_of
-from evald.runner.confirmation import Decision, evidence, weigh_failure, weigh_recovery
+from evald.runner.confirmation import Decision, classify_failure, classify_recovery, evidence
 from evald.stats import FAIL, PASS
 
 MAX_ERRORS_WHILE_CONFIRMING = 3
@@ -53,18 +53,18 @@ class FixedTrials:
 @dataclass(frozen=True, slots=True)
 class Confirming:
     confirm: Confirm
-    past: Past
+    history: CaseHistory
     already_failing: bool
 
     def conclude(self, trials: Sequence[Trial], *, cut_short: bool = False) -> Conclusion | None:
         today = record_of(trials)
         if not today:
             return Conclusion("error")
-        words = evidence(today, self.past)
+        words = evidence(today, self.history)
         if _forbidden(trials):
             return Conclusion("fail", "failing", f"a forbidden call is never excused; {words}")
-        weigh = weigh_recovery if self.already_failing else weigh_failure
-        decision: Decision | None = weigh(today, self.past, self.confirm, last=len(today) >= self.confirm.max_trials)
+        weigh = classify_recovery if self.already_failing else classify_failure
+        decision: Decision | None = weigh(today, self.history, self.confirm, last=len(today) >= self.confirm.max_trials)
         if decision == "usual":
             extra_trials = len(today) > 1
             return Conclusion("flaky" if FAIL in today else "pass", "healthy", words if extra_trials else None)

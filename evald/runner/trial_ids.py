@@ -5,7 +5,7 @@ import re
 import uuid
 from typing import Any
 
-from evald.config.case import Case
+from evald.config.case import CaseConfig
 
 TRIAL_ID = re.compile(r"\{\{\s*trial_id\s*\}\}")
 
@@ -33,7 +33,7 @@ def fill_trial_id(value: Any, trial_id: str) -> Any:
     return value
 
 
-def case_for_trial(case: Case, trial_id: str) -> Case:
+def case_for_trial(case: CaseConfig, trial_id: str) -> CaseConfig:
     if "trial_id" not in case.definition:
         return case
     return case.model_validate(fill_trial_id(case.model_dump(exclude_defaults=True), trial_id) | {"name": case.name})

@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from evald.records.results import CaseResult
+from evald.records.results import CaseDetail
 from evald.records.runs import Run
-from evald.store.queue import hold
+from evald.store.queue import update_if_claimed
 from evald.store.results import PlacedTrial, add_results
 
 Write = Callable[[Callable[[Connection], None]], Awaitable[None]]
@@ -18,18 +18,18 @@ Write = Callable[[Callable[[Connection], None]], Awaitable[None]]
 @dataclass(slots=True)
 class _Batch:
     trials: list[PlacedTrial] = field(default_factory=list)
-    results: list[CaseResult] = field(default_factory=list)
+    results: list[CaseDetail] = field(default_factory=list)
     committed: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class Writer:
-    def __init__(self, run: Run, write: Write, on_stored: Callable[[CaseResult], None]) -> None:
+class ResultWriter:
+    def __init__(self, run: Run, write: Write, on_stored: Callable[[CaseDetail], None]) -> None:
         self._run, self._write, self._on_stored = run, write, on_stored
         self._batch = _Batch()
         self._has_work = asyncio.Event()
         self._closing = False
 
-    def submit(self, trial: PlacedTrial | None, result: CaseResult | None) -> asyncio.Event:
+    def submit(self, trial: PlacedTrial | None, result: CaseDetail | None) -> asyncio.Event:
         """The event is set once they are stored."""
         self._batch.trials += [trial] if trial else []
         self._batch.results += [result] if result else []
@@ -63,7 +63,7 @@ class Writer:
 
     async def _commit(self, batch: _Batch) -> None:
         def store(connection: Connection) -> None:
-            hold(connection, self._run, barren_starts=0)
+            update_if_claimed(connection, self._run, barren_starts=0)
             add_results(connection, self._run, batch.trials, [result.outcome for result in batch.results])
 
         await self._write(store)

@@ -107,7 +107,7 @@ class Database:
             raise self._unavailable(getattr(error, "orig", error)) from None
 
     def server_is_absent(self) -> bool:
-        """Down or still starting, which waiting may mend. A wrong password or database name is neither."""
+        """Down or still starting, which waiting may fix. A wrong password or database name is neither."""
         if self.file:
             return False
         from psycopg import ProgrammingError, conninfo, pq
@@ -169,9 +169,9 @@ class Database:
     async def write(self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._in_thread(self.writing, query, args, kwargs)
 
-    async def insist(self, query: Callable[[Connection], T], *, patience: float = float("inf")) -> T:
+    async def write_with_retry(self, query: Callable[[Connection], T], *, timeout: float = float("inf")) -> T:
         """Write, and wait out an outage for `patience` seconds. The query must be safe to repeat."""
-        gives_up_at, stalled = time.monotonic() + patience, False
+        gives_up_at, stalled = time.monotonic() + timeout, False
         try:
             while True:
                 try:

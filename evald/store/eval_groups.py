@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, Connection, and_, false, func, select
 from evald.config.fields import fingerprint
 from evald.records.results import Outcome
 from evald.records.runs import Run
-from evald.redact import clean
+from evald.redact import sanitize
 from evald.store.plans import target_definitions
 from evald.store.sql import insert_new
 from evald.store.tables import cases, eval_groups, plan_cases, runs
@@ -56,7 +56,7 @@ class EvalFilter:
     eval_types: Collection[str] = ()
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        found = [c[key] == clean(value) for key in GROUP_KEYS[1:] if (value := getattr(self, key))]
+        found = [c[key] == sanitize(value) for key in GROUP_KEYS[1:] if (value := getattr(self, key))]
         if self.component:
             found.append(false() if self.component == "workflow" else c[f"{self.component}_id"].is_not(None))
         return [*found, c.eval_type.in_(self.eval_types)] if self.eval_types else found
@@ -77,9 +77,9 @@ def add_eval_groups(connection: Connection, run: Run, outcomes: Sequence[Outcome
     for outcome in outcomes:
         target, part = targets.get(outcome.target_version, {}), parts.get(outcome.position, {})
         team = part.get("team_id") or target.get("team")
-        agent = None if team else clean(part.get("agent_id") or target.get("agent") or outcome.target)
+        agent = None if team else sanitize(part.get("agent_id") or target.get("agent") or outcome.target)
         for eval_type in dict.fromkeys(EVAL_TYPE_OF[check] for check in outcome.checks.split()):
-            groups[eval_type, agent, team and clean(team), outcome.model].append(outcome.position)
+            groups[eval_type, agent, team and sanitize(team), outcome.model].append(outcome.position)
     rows = [
         dict(zip(GROUP_KEYS, key, strict=True), run=run.seq, number=number, created_at=run.finished_at)
         | {"size": len(positions), "members": fingerprint(f"{run.plan} {positions}"), "positions": positions}

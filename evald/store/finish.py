@@ -7,16 +7,16 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, select, update
 
-from evald.alerts.events import MAX_CASES, Audience, run_events
+from evald.alerts.events import MAX_CASES, NotifyContext, run_events
 from evald.alerts.incidents import assess
 from evald.config.case import Mute
-from evald.records.results import CaseStatus, Outcome, Tally
+from evald.records.results import CaseStatus, Outcome, SummaryBuilder
 from evald.records.runs import Run
 from evald.redact import one_line
-from evald.store import incidents, outbox, sightings
+from evald.store import incidents, model_versions, outbox
 from evald.store.eval_groups import add_eval_groups
 from evald.store.plans import planned_cases
-from evald.store.queue import hold, jobs_of
+from evald.store.queue import jobs_of, update_if_claimed
 from evald.store.results import add_results, models_of, outcomes_of
 from evald.store.runs import get_run, run_from
 from evald.store.tables import runs
@@ -27,10 +27,10 @@ ABANDONED_AFTER = timedelta(seconds=20)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Rules:
+class AlertRules:
     """What the end of a run needs to know of the config."""
 
-    audience: Audience
+    notify_context: NotifyContext
     # All of the suite's cases today. None if this process doesn't know the suite.
     case_names: Collection[str] | None = None
     floor: float = 0.0
@@ -61,7 +61,7 @@ def _complete(connection: Connection, run: Run, status: CaseStatus, reason: str,
 
 def _close(connection: Connection, run: Run, outcomes: Sequence[Outcome], models: Collection[str]) -> Run:
     """`run` has its final state, time and error."""
-    tally = Tally()
+    tally = SummaryBuilder()
     tally.add(outcomes, trials=run.options.trials or 1)
     summary = tally.summary(broken=run.error is not None or run.state == "cancelled")
     changes = {"state": run.state, "finished_at": run.finished_at, "error": run.error}
@@ -72,29 +72,35 @@ def _close(connection: Connection, run: Run, outcomes: Sequence[Outcome], models
     return run
 
 
-def _raise_alerts(connection: Connection, run: Run, outcomes: Sequence[Outcome], rules: Rules, now: datetime) -> None:
+def _raise_alerts(
+    connection: Connection, run: Run, outcomes: Sequence[Outcome], rules: AlertRules, now: datetime
+) -> None:
     incidents.lock_suite(connection, run.environment, run.suite)
-    pasts = incidents.pasts_of(connection, run.environment, run.suite)
+    case_histories = incidents.read_histories(connection, run.environment, run.suite)
     assessment = assess(
         run,
         outcomes,
-        pasts=pasts,
+        case_histories=case_histories,
         incidents=incidents.open_incidents(connection, run.environment, run.suite),
         case_names=rules.case_names,
         floor=rules.floor,
         now=now,
     )
-    incidents.save_pasts(connection, run.environment, run.suite, assessment.pasts)
+    incidents.save_histories(connection, run.environment, run.suite, assessment.case_histories)
     incidents.change_incidents(connection, closed=assessment.closed, opened=assessment.opened, now=now)
-    bad = assessment.failed + assessment.errored + list(assessment.new_trouble.cases if assessment.new_trouble else ())
-    last_good = {o.name: good for o in bad[:MAX_CASES] if o.name in pasts and (good := pasts[o.name].last_good_run)}
+    bad = assessment.failed + assessment.errored + list(assessment.new_outage.cases if assessment.new_outage else ())
+    last_good = {
+        o.name: good
+        for o in bad[:MAX_CASES]
+        if o.name in case_histories and (good := case_histories[o.name].last_good_run)
+    }
     comparisons = incidents.compare_with_last_good(connection, run, bad, last_good) if last_good else {}
-    events = run_events(run, outcomes, assessment, comparisons, rules.audience, now)
-    outbox.add(connection, events, rules.audience.channels)
+    events = run_events(run, outcomes, assessment, comparisons, rules.notify_context, now)
+    outbox.add(connection, events, rules.notify_context.channels)
 
 
 def _end(
-    connection: Connection, run: Run, rules: Rules | None, *, error: str | None, cancelled: bool, now: datetime
+    connection: Connection, run: Run, rules: AlertRules | None, *, error: str | None, cancelled: bool, now: datetime
 ) -> Run:
     error = error and one_line(error, 1000)
     if cancelled:
@@ -108,14 +114,16 @@ def _end(
         _raise_alerts(connection, run, outcomes, rules, now)
         for target, seen in models.items() if rules.watches_model else ():
             where = (run.environment, run.suite, target)
-            sightings.note(connection, where, "replies", seen, now=now, already_tested=run.trigger == "model_change")
+            model_versions.note(
+                connection, where, "replies", seen, now=now, already_tested=run.trigger == "model_change"
+            )
     return run
 
 
 def finish_run(
     connection: Connection,
     run: Run,
-    rules: Rules | None,
+    rules: AlertRules | None,
     *,
     error: str | None = None,
     cancelled: bool = False,
@@ -125,7 +133,7 @@ def finish_run(
     stored = get_run(connection, run.id)
     if stored and stored.ended and stored.claim == run.claim:
         return stored
-    hold(connection, run)
+    update_if_claimed(connection, run)
     if run.job_id and (jobs := jobs_of(connection)):
         jobs.finish(run.job_id)
     return _end(connection, run, rules, error=error, cancelled=cancelled, now=now)
@@ -154,5 +162,5 @@ def end_abandoned(connection: Connection, *, now: datetime) -> None:
     """No one resumes a foreground run whose process is gone."""
     for row in connection.execute(_abandoned(now).with_for_update(skip_locked=True)).all():
         run = run_from(row)
-        hold(connection, run, claim=run.claim + 1)
+        update_if_claimed(connection, run, claim=run.claim + 1)
         _end(connection, run, None, error="its `evald run` was stopped before it ended", cancelled=True, now=now)

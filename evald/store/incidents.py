@@ -10,8 +10,8 @@ from sqlalchemy import Connection, insert, select, update
 
 from evald.alerts import events
 from evald.alerts.changes import Conditions, differences
-from evald.alerts.events import Audience, Comparison
-from evald.records.incidents import Incident, Past
+from evald.alerts.events import NotifyContext, SinceLastGood
+from evald.records.incidents import CaseHistory, Incident
 from evald.records.results import Outcome
 from evald.records.runs import Run
 from evald.store import outbox
@@ -19,7 +19,7 @@ from evald.store.plans import CHUNK, case_definitions, target_definitions
 from evald.store.results import outcomes_of
 from evald.store.runs import runs_by_seq
 from evald.store.sql import lock, upsert
-from evald.store.tables import incidents, pasts, runs
+from evald.store.tables import case_histories, incidents, runs
 
 
 def lock_suite(connection: Connection, environment: str, suite: str) -> None:
@@ -27,23 +27,24 @@ def lock_suite(connection: Connection, environment: str, suite: str) -> None:
     lock(connection, "incidents", environment, suite)
 
 
-def pasts_of(connection: Connection, environment: str, suite: str) -> dict[str, Past]:
-    c = pasts.c
+def read_histories(connection: Connection, environment: str, suite: str) -> dict[str, CaseHistory]:
+    c = case_histories.c
     query = select(c.name, c.case_version, c.record, c.runs, c.errors_in_a_row, c.last_good_run)
     return {
-        name: Past(case_version=version, record=record, runs=count, errors_in_a_row=errors, last_good_run=good)
+        name: CaseHistory(case_version=version, record=record, runs=count, errors_in_a_row=errors, last_good_run=good)
         for name, version, record, count, errors, good in connection.execute(
             query.where(c.environment == environment, c.suite == suite)
         )
     }
 
 
-def save_pasts(connection: Connection, environment: str, suite: str, changed: dict[str, Past]) -> None:
+def save_histories(connection: Connection, environment: str, suite: str, changed: dict[str, CaseHistory]) -> None:
     here = {"environment": environment, "suite": suite}
     rows = [
-        {**here, "name": name, **{key: getattr(past, key) for key in Past.__slots__}} for name, past in changed.items()
+        {**here, "name": name, **{key: getattr(history, key) for key in CaseHistory.__slots__}}
+        for name, history in changed.items()
     ]
-    upsert(connection, pasts, rows)
+    upsert(connection, case_histories, rows)
 
 
 def open_incidents(connection: Connection, environment: str | None = None, suite: str | None = None) -> list[Incident]:
@@ -79,7 +80,7 @@ def _opened_by_hand(connection: Connection, found: Sequence[Incident]) -> bool:
 def close_removed(
     connection: Connection,
     current: Mapping[tuple[str, str], Collection[str]],
-    audience: Audience,
+    notify_context: NotifyContext,
     *,
     environments: Collection[str] = (),
     now: datetime,
@@ -97,8 +98,8 @@ def close_removed(
             change_incidents(connection, closed=gone, opened=[], now=now)
             removed = [each.name for each in gone if each.kind != "run"]
             left = sum(each.kind != "run" for each in found) - len(removed)
-            event = events.removal(environment, suite, removed, left, audience, now, suite_removed=names is None)
-            outbox.add(connection, [event], audience.channels)
+            event = events.removal(environment, suite, removed, left, notify_context, now, suite_removed=names is None)
+            outbox.add(connection, [event], notify_context.channels)
 
 
 def conditions_of(connection: Connection, run: Run, outcomes: Sequence[Outcome]) -> dict[str, Conditions]:
@@ -126,7 +127,7 @@ def bumps_between(connection: Connection, good: Run, run: Run) -> list[dict[str,
 
 def compare_with_last_good(
     connection: Connection, run: Run, outcomes: Sequence[Outcome], last_good: dict[str, int]
-) -> dict[str, Comparison]:
+) -> dict[str, SinceLastGood]:
     """`last_good` gives the `seq` of each case's last good run."""
     outcomes = [outcome for outcome in outcomes if outcome.name in last_good]
     today = conditions_of(connection, run, outcomes)
@@ -138,5 +139,5 @@ def compare_with_last_good(
             for name, then in conditions_of(connection, good, outcomes_of(connection, seq, list(names))).items():
                 changes = differences(name, then, today[name])
                 replies_show_it = any(change["what"] == "model" for change in changes)
-                comparisons[name] = Comparison(good, changes if replies_show_it else bumps + changes)
+                comparisons[name] = SinceLastGood(good, changes if replies_show_it else bumps + changes)
     return comparisons

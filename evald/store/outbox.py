@@ -13,7 +13,7 @@ from evald.store.sql import lock
 from evald.store.tables import outbox
 
 c = outbox.c
-TELLS_OF_AN_INCIDENT = ("cases.failed", "cases.errored", "cases.still_failing", "run.errored")
+INCIDENT_EVENTS = ("cases.failed", "cases.errored", "cases.still_failing", "run.errored")
 # Only the oldest of a channel's rows may go, which keeps its order.
 IS_NEXT = c.seq.in_(select(func.min(c.seq)).where(c.state == "pending").group_by(c.channel))
 
@@ -91,8 +91,8 @@ def undelivered(connection: Connection, *, limit: int = 100) -> list[Delivery]:
     return [Delivery(**row._asdict()) for row in connection.execute(query)]
 
 
-def last_told(connection: Connection, channel: str, environment: str, suite: str) -> datetime | None:
-    here = (c.suite == suite, c.channel == channel, c.environment == environment, c.type.in_(TELLS_OF_AN_INCIDENT))
+def last_notified(connection: Connection, channel: str, environment: str, suite: str) -> datetime | None:
+    here = (c.suite == suite, c.channel == channel, c.environment == environment, c.type.in_(INCIDENT_EVENTS))
     moment: datetime | None = connection.scalar(
         select(c.created_at).where(*here).order_by(c.created_at.desc()).limit(1)
     )

@@ -15,7 +15,7 @@ from evald.store.tables import results
 from evald.store.timelines import PASSED
 
 
-class Standing(NamedTuple):
+class CaseStatusRow(NamedTuple):
     """What became of a case in one run."""
 
     name: str
@@ -27,7 +27,7 @@ class Standing(NamedTuple):
         return self.status in PASSED
 
 
-class Pair(NamedTuple):
+class ResultPair(NamedTuple):
     """A case of the second run, with its values in the first. Those are None if the first didn't have it."""
 
     name: str
@@ -47,8 +47,8 @@ class Pair(NamedTuple):
     calls: str | None
 
     @property
-    def standing(self) -> Standing:
-        return Standing(self.name, self.status, self.reason)
+    def standing(self) -> CaseStatusRow:
+        return CaseStatusRow(self.name, self.status, self.reason)
 
 
 def _tokens_per_trial(side: Subquery) -> ColumnElement[Any]:
@@ -56,7 +56,7 @@ def _tokens_per_trial(side: Subquery) -> ColumnElement[Any]:
     return cast(func.nullif(side.c.input_tokens + side.c.output_tokens, 0), Double) / cast(trials, Double)
 
 
-def pairs_of(connection: Connection, a: Run, b: Run) -> list[Pair]:
+def pairs_of(connection: Connection, a: Run, b: Run) -> list[ResultPair]:
     """In the order of `b`."""
     old, new = (select(results).where(results.c.run == run.seq).subquery() for run in (a, b))
     setting: list[ColumnElement[str]] = [
@@ -76,16 +76,16 @@ def pairs_of(connection: Connection, a: Run, b: Run) -> list[Pair]:
     # PostgreSQL has no statistics of a new run, and may choose a quadratic loop for any join but a full one.
     joined = query.outerjoin_from(new, old, old.c.name == new.c.name, full=is_postgres(connection))
     rows = connection.execute(joined.order_by(new.c.position)).all()
-    return [Pair._make(row) for row in rows if row[0] is not None]
+    return [ResultPair._make(row) for row in rows if row[0] is not None]
 
 
-def standings_outside(connection: Connection, run: Run, names: Collection[str]) -> list[Standing]:
+def statuses_outside(connection: Connection, run: Run, names: Collection[str]) -> list[CaseStatusRow]:
     """Of the run's other cases. `names` are all of that run."""
     if len(names) == run.total:
         return []
     c = results.c
     rows = connection.execute(select(c.name, c.status, c.reason).where(c.run == run.seq).order_by(c.position))
-    return [Standing._make(row) for row in rows if row[0] not in names]
+    return [CaseStatusRow._make(row) for row in rows if row[0] not in names]
 
 
 def outcomes_named(connection: Connection, run: Run, names: Collection[str]) -> list[Outcome]:

@@ -7,10 +7,10 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from evald.config.case import Case
+from evald.config.case import CaseConfig
 from evald.config.fields import canonical_json, fingerprint
 from evald.config.targets import TargetConfig
-from evald.redact import clean, clean_value
+from evald.redact import sanitize, sanitize_value
 from evald.store import tables
 from evald.store.sql import insert_new, lock
 
@@ -28,7 +28,7 @@ class PlannedCase:
 
 
 class Plan:
-    def __init__(self, cases: Sequence[Case]) -> None:
+    def __init__(self, cases: Sequence[CaseConfig]) -> None:
         self.cases = cases
         self.entries = [
             PlannedCase(
@@ -44,7 +44,7 @@ class Plan:
 
 
 def _storable(definition: str) -> str:
-    return definition if clean(definition) == definition else canonical_json(clean_value(json.loads(definition)))
+    return definition if sanitize(definition) == definition else canonical_json(sanitize_value(json.loads(definition)))
 
 
 def store_plan(connection: Connection, plan: Plan) -> None:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 STALLED_SECONDS = 12
 MAX_REASON_LENGTH = 1000
 # SQLite has one worker, and each daemon takes over the name of the last.
-SOLE_WORKER = 0
+SQLITE_WORKER = 0
 
 
 class LostClaim(EvaldError):
@@ -67,7 +67,7 @@ def start_in_foreground(connection: Connection, request: RunRequest, plan: Plan,
 def join(connection: Connection) -> int:
     """Returns the new worker's id."""
     jobs = jobs_of(connection)
-    return jobs.register_worker() if jobs else SOLE_WORKER
+    return jobs.register_worker() if jobs else SQLITE_WORKER
 
 
 def beat(connection: Connection, worker: int) -> bool:
@@ -118,17 +118,19 @@ def claim_next(connection: Connection, worker: int, *, now: datetime) -> Run | N
     return run_from(connection.execute(claimed.returning(runs)).one())
 
 
-def hold(connection: Connection, run: Run, /, **changes: Any) -> None:
+def update_if_claimed(connection: Connection, run: Run, /, **changes: Any) -> None:
     """Begin every write of a running run with this. It locks the row, or raises if the run has a new owner."""
     mine = (runs.c.seq == run.seq, runs.c.claim == run.claim, runs.c.state == "running")
     if not connection.execute(update(runs).where(*mine).values(changes or {"claim": run.claim})).rowcount:
         raise LostClaim
 
 
-def release(connection: Connection, run: Run, *, blameless: bool, not_before: datetime | None = None) -> None:
+def release(connection: Connection, run: Run, *, clean_stop: bool, not_before: datetime | None = None) -> None:
     """Put a run back, to be resumed. Unless `blameless`, the start counts towards giving the run up."""
-    barren = {"barren_starts": case((runs.c.barren_starts > 0, runs.c.barren_starts - 1), else_=0)} if blameless else {}
-    hold(connection, run, state="queued", worker=None, claim=run.claim + 1, **barren)
+    barren = (
+        {"barren_starts": case((runs.c.barren_starts > 0, runs.c.barren_starts - 1), else_=0)} if clean_stop else {}
+    )
+    update_if_claimed(connection, run, state="queued", worker=None, claim=run.claim + 1, **barren)
     if (jobs := jobs_of(connection)) and run.job_id:
         jobs.retry(run.job_id, not_before)
 
@@ -142,7 +144,7 @@ def release_forgotten(connection: Connection, worker: int, active: Collection[in
     mine = (runs.c.state == "running", runs.c.worker == str(worker), runs.c.seq.not_in(active))
     forgotten = runs_where(connection, *mine)
     for run in forgotten:
-        release(connection, run, blameless=False)
+        release(connection, run, clean_stop=False)
     return forgotten
 
 
@@ -162,11 +164,11 @@ def release_stalled(connection: Connection) -> list[Run]:
     still = {job.id for job in jobs.stalled(STALLED_SECONDS)}
     stalled = [run for run in locked if run.job_id in still]
     for run in stalled:
-        release(connection, run, blameless=False)
+        release(connection, run, clean_stop=False)
     return stalled
 
 
-def standing(connection: Connection, run: Run) -> tuple[bool, bool]:
+def claim_status(connection: Connection, run: Run) -> tuple[bool, bool]:
     """Whether the run is still its holder's, and whether someone has asked to cancel it."""
     row = connection.execute(
         select(runs.c.claim, runs.c.state, runs.c.cancel_requested).where(runs.c.seq == run.seq)

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import Connection, func, select
 
 from evald.alerts import events
-from evald.alerts.events import MAX_CASES, Audience, Comparison
+from evald.alerts.events import MAX_CASES, NotifyContext, SinceLastGood
 from evald.alerts.incidents import reminder_due
 from evald.config.channels import ChannelConfig
 from evald.records.incidents import Incident
@@ -20,27 +20,34 @@ from evald.store.tables import incidents, runs
 RUNS_SEARCHED = 50
 
 
-def suites_to_remind_of(connection: Connection, audience: Audience, *, now: datetime) -> list[tuple[str, str]]:
+def suites_to_remind_of(
+    connection: Connection, notify_context: NotifyContext, *, now: datetime
+) -> list[tuple[str, str]]:
     """Environments and suites with an incident that is old enough for some channel. It writes nothing."""
     c = incidents.c
     oldest = select(c.environment, c.suite, func.min(c.opened_at)).where(c.closed_at.is_(None))
     return [
         (environment, suite)
         for environment, suite, opened_at in connection.execute(oldest.group_by(c.suite, c.environment)).all()
-        if _channels_due(connection, audience, environment, suite, opened_at, now)
+        if _channels_due(connection, notify_context, environment, suite, opened_at, now)
     ]
 
 
 def _channels_due(
-    connection: Connection, audience: Audience, environment: str, suite: str, opened_at: datetime, now: datetime
+    connection: Connection,
+    notify_context: NotifyContext,
+    environment: str,
+    suite: str,
+    opened_at: datetime,
+    now: datetime,
 ) -> list[ChannelConfig]:
     return [
         channel
-        for channel in audience.channels
+        for channel in notify_context.channels
         if channel.wants("cases.still_failing", suite)
         and reminder_due(
             opened_at=opened_at,
-            last_told_at=outbox.last_told(connection, channel.name, environment, suite),
+            last_notified_at=outbox.last_notified(connection, channel.name, environment, suite),
             every_seconds=channel.remind_seconds,
             now=now,
         )
@@ -55,9 +62,9 @@ def _latest_notifying_run(connection: Connection, environment: str, suite: str) 
     return next((run for run in runs_where(connection, *here, limit=RUNS_SEARCHED) if run.options.notify), None)
 
 
-def _as_they_opened(connection: Connection, still_open: Sequence[Incident]) -> list[Comparison]:
+def _as_they_opened(connection: Connection, still_open: Sequence[Incident]) -> list[SinceLastGood]:
     """What had changed when each incident opened."""
-    compared: list[Comparison] = []
+    compared: list[SinceLastGood] = []
     for run in runs_by_seq(connection, [each.opened_by_run for each in still_open]).values():
         last_good = {e.name: e.last_good_run for e in still_open if e.opened_by_run == run.seq and e.last_good_run}
         outcomes = outcomes_of(connection, run.seq, last_good)
@@ -66,12 +73,18 @@ def _as_they_opened(connection: Connection, still_open: Sequence[Incident]) -> l
 
 
 def queue_reminders(
-    connection: Connection, environment: str, suite: str, audience: Audience, *, muted: Collection[str], now: datetime
+    connection: Connection,
+    environment: str,
+    suite: str,
+    notify_context: NotifyContext,
+    *,
+    muted: Collection[str],
+    now: datetime,
 ) -> None:
     lock_suite(connection, environment, suite)
     if heard := [each for each in open_incidents(connection, environment, suite) if each.name not in muted]:
-        due = _channels_due(connection, audience, environment, suite, min(each.opened_at for each in heard), now)
+        due = _channels_due(connection, notify_context, environment, suite, min(each.opened_at for each in heard), now)
         if due:
             latest = _latest_notifying_run(connection, environment, suite)
             compared = _as_they_opened(connection, heard[:MAX_CASES])
-            outbox.add(connection, [events.reminder(heard, latest, compared, audience, now)], due)
+            outbox.add(connection, [events.reminder(heard, latest, compared, notify_context, now)], due)

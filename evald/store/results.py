@@ -7,11 +7,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, and_, func, select
 
-from evald.records.results import CaseResult, Outcome
+from evald.records.results import CaseDetail, Outcome
 from evald.records.runs import Run
 from evald.records.transcript import Transcript
 from evald.records.trials import Trial, Verdict
-from evald.redact import clean
+from evald.redact import sanitize
 from evald.store.database import Database
 from evald.store.runs import runs_by_seq
 from evald.store.sql import insert_new
@@ -95,7 +95,7 @@ def _trial_from(row: Row[Any]) -> Trial:
 def outcomes_of(connection: Connection, run: int, names: Collection[str] | None = None) -> list[Outcome]:
     query = select(*OUTCOME_COLUMNS).where(results.c.run == run).order_by(results.c.position)
     if names is not None:
-        query = query.where(results.c.name.in_([clean(name) for name in names]))
+        query = query.where(results.c.name.in_([sanitize(name) for name in names]))
     return [outcome_from(row) for row in connection.execute(query)]
 
 
@@ -106,7 +106,7 @@ def trials_of(connection: Connection, run: int, position: int) -> list[Trial]:
 
 def case_results(
     connection: Connection, run: Run, *conditions: ColumnElement[bool], after: int = -1, limit: int = PAGE
-) -> list[CaseResult]:
+) -> list[CaseDetail]:
     """The results that follow a position, each with its tags and the trial that stands for it."""
     query = select(*OUTCOME_COLUMNS).where(results.c.run == run.seq, results.c.position > after, *conditions)
     outcomes = [outcome_from(row) for row in connection.execute(query.order_by(results.c.position).limit(limit))]
@@ -120,10 +120,10 @@ def case_results(
     )
     found = select(trials).join(results, is_shown).where(trials.c.run == run.seq, trials.c.position.in_(positions))
     shown = {row.position: _trial_from(row) for row in connection.execute(found)}
-    return [CaseResult(run.suite, o, tags.get(o.position, ()), shown.get(o.position)) for o in outcomes]
+    return [CaseDetail(run.suite, o, tags.get(o.position, ()), shown.get(o.position)) for o in outcomes]
 
 
-def stream_results(database: Database, run: Run, *, not_passed: bool = False) -> Iterator[CaseResult]:
+def stream_results(database: Database, run: Run, *, not_passed: bool = False) -> Iterator[CaseDetail]:
     """A page at a time, so that neither memory nor a transaction is held for a whole large run."""
     after, conditions = -1, [results.c.status != "pass"] if not_passed else []
     while True:
@@ -139,9 +139,9 @@ def case_history(
     connection: Connection, name: str, *, suite: str | None = None, limit: int, before: int | None = None
 ) -> list[tuple[Run, Outcome]]:
     """A case's results, newest first. `before` is a run's `seq`."""
-    query = select(*OUTCOME_COLUMNS, runs.c.seq).join_from(runs, results).where(results.c.name == clean(name))
+    query = select(*OUTCOME_COLUMNS, runs.c.seq).join_from(runs, results).where(results.c.name == sanitize(name))
     if suite is not None:
-        query = query.where(runs.c.suite == clean(suite))
+        query = query.where(runs.c.suite == sanitize(suite))
     if before is not None:
         query = query.where(runs.c.seq < before)
     rows = connection.execute(query.order_by(runs.c.seq.desc()).limit(limit)).all()

@@ -11,7 +11,7 @@ from sqlalchemy import Column, Connection, Row, Select, delete, exists, func, se
 from evald.store.database import Database
 from evald.store.runs import UNENDED
 from evald.store.sql import lock
-from evald.store.tables import cases, incidents, metadata, outbox, pasts, plan_cases, runs
+from evald.store.tables import case_histories, cases, incidents, metadata, outbox, plan_cases, runs
 
 # Cases, runs or other rows in one transaction.
 BATCH = 500
@@ -49,7 +49,7 @@ def _old_runs(connection: Connection, before: datetime, after_seq: int) -> tuple
         return [], []
     is_open = incidents.c.closed_at.is_(None)
     uses: list[Select[Any]] = [
-        select(pasts.c.last_good_run).distinct(),
+        select(case_histories.c.last_good_run).distinct(),
         select(incidents.c.last_good_run).where(is_open),
         select(incidents.c.opened_by_run).where(is_open),
         select(func.max(c.seq)).group_by(c.suite, c.environment),
@@ -98,8 +98,10 @@ def _delete_deliveries(connection: Connection, before: datetime) -> int:
     c = outbox.c
     # Reminders are counted from the last message about an open incident.
     troubled = select(incidents.c.suite).where(incidents.c.closed_at.is_(None))
-    last_told = select(func.max(c.seq)).where(c.suite.in_(troubled)).group_by(c.suite, c.environment, c.channel, c.type)
-    old = select(c.seq).where(c.state != "pending", c.ended_at < before, c.seq.not_in(last_told)).limit(BATCH)
+    last_notified = (
+        select(func.max(c.seq)).where(c.suite.in_(troubled)).group_by(c.suite, c.environment, c.channel, c.type)
+    )
+    old = select(c.seq).where(c.state != "pending", c.ended_at < before, c.seq.not_in(last_notified)).limit(BATCH)
     return connection.execute(delete(outbox).where(c.seq.in_(old))).rowcount
 
 

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from evald.errors import EvaldError
 from evald.records.runs import Run, RunOptions
-from evald.redact import clean, preview
+from evald.redact import preview, sanitize
 from evald.store.tables import runs
 
 UNENDED = ("queued", "running")
@@ -27,7 +27,7 @@ def runs_where(
 
 
 def get_run(connection: Connection, run_id: str) -> Run | None:
-    return next(iter(runs_where(connection, runs.c.id == clean(run_id))), None)
+    return next(iter(runs_where(connection, runs.c.id == sanitize(run_id))), None)
 
 
 def run_with_key(connection: Connection, idempotency_key: str) -> Run | None:
@@ -36,7 +36,9 @@ def run_with_key(connection: Connection, idempotency_key: str) -> Run | None:
 
 def find_run(connection: Connection, start_of_id: str) -> Run:
     """A run by its id, or by enough of the id's start to tell it from the others."""
-    found = runs_where(connection, runs.c.id.startswith(clean(start_of_id).strip().lower(), autoescape=True), limit=2)
+    found = runs_where(
+        connection, runs.c.id.startswith(sanitize(start_of_id).strip().lower(), autoescape=True), limit=2
+    )
     if len(found) != 1:
         problem = "More than one run's id starts with" if found else "There is no run"
         raise EvaldError(f"{problem} {preview(start_of_id)}. `evald history` lists them.")
@@ -48,7 +50,7 @@ def runs_by_seq(connection: Connection, seqs: Collection[int | None]) -> dict[in
 
 
 def _of_suite(suite: str | None) -> list[ColumnElement[bool]]:
-    return [] if suite is None else [runs.c.suite == clean(suite)]
+    return [] if suite is None else [runs.c.suite == sanitize(suite)]
 
 
 def list_runs(connection: Connection, *, suite: str | None = None, limit: int, offset: int = 0) -> list[Run]:

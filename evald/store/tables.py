@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text, text
 
-from evald.store.columns import Json, Moment, Serial
+from evald.store.columns import Json, Serial, UTCDateTime
 
 REVISION = "0001"
 VERSION_TABLE = "evald_version"
@@ -59,17 +59,17 @@ runs = Table(
     _needed("options", Json),
     Column("reason", Text),
     Column("schedule", Text),
-    Column("scheduled_for", Moment),
+    Column("scheduled_for", UTCDateTime),
     _needed("missed_slots", Integer),
     Column("idempotency_key", Text),
     _needed("model_changes", Json),
     _needed("plan", Text),
     _needed("total", Integer),
     _needed("foreground", Boolean),
-    _needed("queued_at", Moment),
-    Column("started_at", Moment),
-    Column("finished_at", Moment),
-    Column("heartbeat_at", Moment),
+    _needed("queued_at", UTCDateTime),
+    Column("started_at", UTCDateTime),
+    Column("finished_at", UTCDateTime),
+    Column("heartbeat_at", UTCDateTime),
     Column("worker", Text),
     Column("job_id", BigInteger),
     _needed("claim", Integer, default=0),
@@ -100,7 +100,7 @@ trials = Table(
     _needed("timed_out", Boolean),
     _needed("attempts", Integer),
     Column("session_id", Text),
-    _needed("started_at", Moment),
+    _needed("started_at", UTCDateTime),
     _needed("duration_seconds", Double),
     Column("model", Text),
     _needed("tokens", BigInteger),
@@ -155,7 +155,7 @@ diagnoses = Table(
     _needed("cause", Text),
     _needed("evidence", Text),
     _needed("next_step", Text),
-    _needed("made_at", Moment),
+    _needed("made_at", UTCDateTime),
 )
 
 # An ended run's cases, grouped by all that /eval-runs filters on, so that it counts groups and not results.
@@ -168,7 +168,7 @@ eval_groups = Table(
     Column("agent_id", Text),
     Column("team_id", Text),
     Column("model_id", Text),
-    _needed("created_at", Moment),
+    _needed("created_at", UTCDateTime),
     _needed("size", Integer),
     # A fingerprint of the run's plan and of `positions`. Groups that share it hold the same names.
     _needed("members", Text),
@@ -186,13 +186,13 @@ run_totals = Table(
     _needed("seconds", Double),
     _needed("input_tokens", BigInteger),
     _needed("output_tokens", BigInteger),
-    _needed("last_ended_at", Moment),
+    _needed("last_ended_at", UTCDateTime),
     _needed("last_seconds", Double),
     _needed("last_summary", Json),
 )
 
 # All that confirmation needs, so that it never reads old trials and retention can't take it away.
-pasts = Table(
+case_histories = Table(
     "pasts",
     metadata,
     _key("environment", Text),
@@ -215,11 +215,11 @@ incidents = Table(
     _needed("name", Text),
     _needed("kind", Text),
     _needed("reason", Text),
-    _needed("opened_at", Moment),
+    _needed("opened_at", UTCDateTime),
     _needed("opened_by_run", BigInteger),
     Column("last_good_run", BigInteger),
     _needed("ungraded", Json),
-    Column("closed_at", Moment),
+    Column("closed_at", UTCDateTime),
     Index("incidents_open", "suite", "environment", "name", unique=True, **_only_where("closed_at IS NULL")),
     Index("incidents_by_case", "suite", "name", "id"),
 )
@@ -233,12 +233,12 @@ outbox = Table(
     _needed("type", Text),
     Column("environment", Text),
     Column("suite", Text),
-    _needed("created_at", Moment),
+    _needed("created_at", UTCDateTime),
     _needed("state", Text),
     _needed("attempts", Integer, default=0),
-    _needed("next_attempt_at", Moment),
-    Column("leased_until", Moment),
-    Column("ended_at", Moment),
+    _needed("next_attempt_at", UTCDateTime),
+    Column("leased_until", UTCDateTime),
+    Column("ended_at", UTCDateTime),
     Column("last_error", Text),
     _needed("data", Json),
     Index("outbox_by_state", "state", "channel", "seq"),
@@ -252,7 +252,7 @@ schedules = Table(
     _key("suite", Text),
     _key("key", Text),
     # Every slot up to this moment has been dealt with.
-    _needed("settled_until", Moment),
+    _needed("settled_until", UTCDateTime),
     # The expression and time zone that `settled_until` was counted with.
     _needed("times", Text),
     _needed("enabled_in_file", Boolean),
@@ -262,7 +262,7 @@ schedules = Table(
     _needed("skipped_slots", Integer, default=0),
 )
 
-sightings = Table(
+model_versions = Table(
     "sightings",
     metadata,
     _key("environment", Text),
@@ -270,11 +270,11 @@ sightings = Table(
     _key("target", Text),
     _key("source", Text),
     _key("identity", Text),
-    _needed("seen_at", Moment),
+    _needed("seen_at", UTCDateTime),
     # The identity that this one follows, until a run has been queued for the change.
     Column("pending_after", Text),
     Index("sightings_pending", "suite", **_only_where("pending_after IS NOT NULL")),
 )
 
 # Facts about the daemon itself, such as a rejected config.
-notices = Table("notices", metadata, _key("name", Text), _needed("noted_at", Moment), _needed("detail", Json))
+daemon_state = Table("notices", metadata, _key("name", Text), _needed("noted_at", UTCDateTime), _needed("detail", Json))

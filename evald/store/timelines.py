@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, and_, case, func, select, text
 
 from evald.records.results import Outcome
 from evald.records.runs import Run
-from evald.redact import clean
+from evald.redact import sanitize
 from evald.store.results import OUTCOME_COLUMNS, outcome_from
 from evald.store.runs import runs_where
 from evald.store.sql import is_postgres
@@ -22,15 +22,15 @@ c = results.c
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class SuiteScope:
     """A suite, in one environment or in all."""
 
     suite: str
     environment: str | None = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        here = [runs.c.environment == clean(self.environment)] if self.environment else []
-        return [runs.c.suite == clean(self.suite), *here]
+        here = [runs.c.environment == sanitize(self.environment)] if self.environment else []
+        return [runs.c.suite == sanitize(self.suite), *here]
 
 
 class Cell(NamedTuple):
@@ -39,7 +39,7 @@ class Cell(NamedTuple):
     case_version: str
 
 
-def finished_runs(connection: Connection, place: Place, *, limit: int, before: int | None = None) -> list[Run]:
+def finished_runs(connection: Connection, place: SuiteScope, *, limit: int, before: int | None = None) -> list[Run]:
     """Newest first. `before` is a run's `seq`."""
     older = [runs.c.seq < before] if before else []
     # Written so that no planner takes the index of states, which nearly every run shares.
@@ -73,7 +73,7 @@ def planned_tags(connection: Connection, newest_first: Sequence[Run]) -> dict[st
     return tags
 
 
-def trouble_counts(connection: Connection, newest_first: Sequence[Run]) -> Counter[str]:
+def non_pass_counts(connection: Connection, newest_first: Sequence[Run]) -> Counter[str]:
     """In how many of these runs each case was anything but a plain pass."""
     seqs, rows = [], 0
     for run in newest_first:
@@ -84,7 +84,7 @@ def trouble_counts(connection: Connection, newest_first: Sequence[Run]) -> Count
 
 
 def _named(connection: Connection, seqs: Collection[int], names: Collection[str]) -> ColumnElement[bool]:
-    wanted = and_(c.run.in_(seqs), c.name.in_([clean(name) for name in names]))
+    wanted = and_(c.run.in_(seqs), c.name.in_([sanitize(name) for name in names]))
     if is_postgres(connection):
         return wanted
     # SQLite has no statistics, and reads whole runs unless the index of names alone can answer.
@@ -106,13 +106,13 @@ def last_good_runs(connection: Connection, seqs: Collection[int], names: Collect
 
 def _has_case(seq: ColumnElement[int], name: str, statuses: Collection[str] = ()) -> ColumnElement[bool]:
     # As a join, a planner may prefer to scan `results` for the name.
-    status = select(c.status).where(c.run == seq, c.name == clean(name)).scalar_subquery()
+    status = select(c.status).where(c.run == seq, c.name == sanitize(name)).scalar_subquery()
     return status.in_(statuses) if statuses else status.is_not(None)
 
 
 def case_timeline(
     connection: Connection,
-    place: Place,
+    place: SuiteScope,
     name: str,
     *,
     limit: int,
@@ -134,7 +134,7 @@ def case_timeline(
     return [(by_seq[seq], outcomes[seq]) for seq in seqs if seq in by_seq and seq in outcomes]
 
 
-def count_case_results(connection: Connection, place: Place, name: str) -> int:
+def count_case_results(connection: Connection, place: SuiteScope, name: str) -> int:
     # An ended run has a result for every case of its plan, so one run answers for all that share the plan.
     alike = case((runs.c.finished_at.is_(None), runs.c.id), else_=runs.c.plan)
     query = select(func.max(runs.c.seq).label("seq"), func.count().label("runs")).where(*place.conditions())

@@ -5,13 +5,13 @@ from typing import Any
 
 from evald.config.targets import TargetConfig
 from evald.targets.agentos import AgentOSTarget
-from evald.targets.base import Target, Workplace
+from evald.targets.base import Target, TargetContext
 from evald.targets.cases_file import CasesFileTarget
 from evald.targets.http import HttpTarget
 from evald.targets.openai import OpenAITarget
 from evald.targets.python import PythonTarget
 
-TARGETS: dict[str, Callable[[Any, Workplace], Target]] = {
+TARGETS: dict[str, Callable[[Any, TargetContext], Target]] = {
     "http": HttpTarget,
     "agentos": AgentOSTarget,
     "openai": OpenAITarget,
@@ -20,6 +20,6 @@ TARGETS: dict[str, Callable[[Any, Workplace], Target]] = {
 }
 
 
-def open_target(config: TargetConfig, workplace: Workplace) -> Target:
+def open_target(config: TargetConfig, target_context: TargetContext) -> Target:
     """The caller closes it."""
-    return TARGETS[config.type](config, workplace)
+    return TARGETS[config.type](config, target_context)

@@ -9,7 +9,7 @@ from evald.config.targets import AgentOSTargetConfig
 from evald.formats import read_reply
 from evald.formats.shapes import mapping, mappings, optional_mapping
 from evald.records.transcript import Transcript
-from evald.targets.base import RemoteTarget, Request, Workplace, converse
+from evald.targets.base import RemoteTarget, TargetContext, TargetRequest, converse
 from evald.transport.replies import parse_reply
 
 
@@ -24,13 +24,13 @@ def _model_of(description: dict[str, Any]) -> Any:
 
 
 class AgentOSTarget(RemoteTarget):
-    def __init__(self, config: AgentOSTargetConfig, workplace: Workplace) -> None:
-        self._http = workplace.http
+    def __init__(self, config: AgentOSTargetConfig, target_context: TargetContext) -> None:
+        self._http = target_context.http
         kind, name = ("agents", config.agent) if config.agent else ("teams", config.team)
         self._url = f"{config.url.rstrip('/')}/{kind}/{quote(name or '', safe='')}"
         self._headers = ({"Authorization": f"Bearer {config.token}"} if config.token else {}) | config.headers
 
-    async def ask(self, request: Request) -> Transcript:
+    async def ask(self, request: TargetRequest) -> Transcript:
         context = dict(request.context)
         # AgentOS streams unless it is told not to.
         form = {

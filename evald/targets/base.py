@@ -6,38 +6,38 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evald.child.process import OnEvent
-from evald.config.case import Case
+from evald.config.case import CaseConfig
 from evald.records.transcript import Transcript, join_turns
 from evald.records.trials import Trial, Verdict
-from evald.transport.http import Http
-from evald.transport.limits import Pace
+from evald.subprocesses.process import OnEvent
+from evald.transport.http import HttpClient
+from evald.transport.limits import RateLimiter
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Workplace:
-    http: Http
+class TargetContext:
+    http: HttpClient
     # What the paths in evald.yaml and in the suite's file are relative to.
     config_folder: Path
     suite_folder: Path
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Request:
+class TargetRequest:
     case: str
     inputs: Sequence[str]
     session_id: str
     trial_id: str
     context: dict[str, Any]
     # Awaited before each request after the attempt's first, to keep to the rate limit.
-    pace: Callable[[], Awaitable[None]] = Pace(None).wait
+    pace: Callable[[], Awaitable[None]] = RateLimiter(None).wait
     on_event: OnEvent | None = None
 
 
-Ask = Callable[[Request], Awaitable[Transcript]]
+Ask = Callable[[TargetRequest], Awaitable[Transcript]]
 
 
-async def converse(request: Request, say: Callable[[str], Awaitable[Transcript]]) -> Transcript:
+async def converse(request: TargetRequest, say: Callable[[str], Awaitable[Transcript]]) -> Transcript:
     turns: list[Transcript] = []
     for text in request.inputs:
         if turns:
@@ -49,7 +49,7 @@ async def converse(request: Request, say: Callable[[str], Awaitable[Transcript]]
 class Target:
     """Lives for one run. Its methods raise NoVerdict when they have no answer."""
 
-    def for_trial(self, case: Case) -> "Target":
+    def for_trial(self, case: CaseConfig) -> "Target":
         """A target that keeps state from a trial's setup to its teardown returns a new object here."""
         return self
 
@@ -82,7 +82,7 @@ class Target:
 class RemoteTarget(Target):
     """A target that needs no getting ready."""
 
-    async def ask(self, request: Request) -> Transcript:
+    async def ask(self, request: TargetRequest) -> Transcript:
         raise NotImplementedError
 
     def attempt(self) -> AbstractAsyncContextManager[Ask]:

@@ -5,17 +5,17 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from evald.checks.scorer import scorer_verdict
-from evald.child.process import Child, ChildPool
-from evald.config.case import AgnoCase, Case
+from evald.concurrency import deadline
+from evald.config.case import AgnoCase, CaseConfig
 from evald.config.case_files.agno_file import children_for
 from evald.config.targets import CasesFileConfig, interpreter_path
 from evald.errors import NoVerdict
 from evald.formats import read_reply
-from evald.records.results import CaseResult, Outcome
+from evald.records.results import CaseDetail, Outcome
 from evald.records.transcript import Transcript
 from evald.records.trials import Trial, Verdict
-from evald.targets.base import Ask, Request, Target, Workplace
-from evald.transport.http import deadline
+from evald.subprocesses.process import Child, ChildPool
+from evald.targets.base import Ask, Target, TargetContext, TargetRequest
 
 HOOK_SECONDS = 120
 SHARED_RESULT_KEYS = (
@@ -25,11 +25,11 @@ SHARED_RESULT_KEYS = (
 
 
 class CasesFileTarget(Target):
-    def __init__(self, config: CasesFileConfig, workplace: Workplace) -> None:
-        folder = workplace.suite_folder
+    def __init__(self, config: CasesFileConfig, target_context: TargetContext) -> None:
+        folder = target_context.suite_folder
         self._children = children_for(folder / config.file, interpreter_path(config.python, folder))
 
-    def for_trial(self, case: Case) -> Target:
+    def for_trial(self, case: CaseConfig) -> Target:
         assert isinstance(case, AgnoCase)
         return _CaseInChild(self._children, case)
 
@@ -73,7 +73,7 @@ class _CaseInChild(Target):
     async def attempt(self) -> AsyncIterator[Ask]:
         child = await self._ready_child()
 
-        async def ask(request: Request) -> Transcript:
+        async def ask(request: TargetRequest) -> Transcript:
             run = await child.call(
                 "ask",
                 name=self._case.name,
@@ -107,7 +107,7 @@ class _CaseInChild(Target):
         if trial is None:
             return ids
         outcome = Outcome(position=0, name=self._case.name, case_version="", status=trial.status, reason=trial.reason)
-        result = CaseResult("", outcome, trial=trial).to_json()
+        result = CaseDetail("", outcome, trial=trial).to_json()
         return ids | {key: result[key] for key in SHARED_RESULT_KEYS}
 
     async def tear_down(self, trial: Trial | None) -> None:

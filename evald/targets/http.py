@@ -3,16 +3,16 @@
 from evald.config.targets import HttpTargetConfig
 from evald.formats import read_reply
 from evald.records.transcript import Transcript
-from evald.targets.base import RemoteTarget, Request, Workplace, converse
+from evald.targets.base import RemoteTarget, TargetContext, TargetRequest, converse
 from evald.targets.templates import fill_body, fill_header, fill_url
 from evald.transport.replies import parse_reply
 
 
 class HttpTarget(RemoteTarget):
-    def __init__(self, config: HttpTargetConfig, workplace: Workplace) -> None:
-        self._config, self._http = config, workplace.http
+    def __init__(self, config: HttpTargetConfig, target_context: TargetContext) -> None:
+        self._config, self._http = config, target_context.http
 
-    async def ask(self, request: Request) -> Transcript:
+    async def ask(self, request: TargetRequest) -> Transcript:
         config = self._config
 
         async def say(text: str) -> Transcript:

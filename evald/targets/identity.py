@@ -3,13 +3,13 @@
 from typing import Any
 from urllib.parse import urlsplit
 
+from evald.concurrency import deadline
 from evald.config.fields import canonical_json, fingerprint
 from evald.config.targets import AgentOSTargetConfig, HttpTargetConfig, OpenAITargetConfig, TargetConfig
 from evald.errors import NoVerdict
 from evald.redact import one_line
 from evald.targets import open_target
-from evald.targets.base import Workplace
-from evald.transport.http import deadline
+from evald.targets.base import TargetContext
 from evald.transport.replies import load_json
 
 LOOKUP_SECONDS = 10
@@ -45,15 +45,15 @@ def _credentials(config: TargetConfig) -> dict[str, str]:
     return ({"Authorization": f"Bearer {token}"} if token else {}) | fixed
 
 
-async def look_up_identity(config: TargetConfig, workplace: Workplace, source: str) -> str:
+async def look_up_identity(config: TargetConfig, target_context: TargetContext, source: str) -> str:
     if isinstance(config, OpenAITargetConfig) and source == "config":
         return _fitted(config.model)
     async with deadline(LOOKUP_SECONDS):
         if config.version_url:
-            reply = await workplace.http.request("GET", config.version_url, headers=_credentials(config))
+            reply = await target_context.http.request("GET", config.version_url, headers=_credentials(config))
             identity: str | None = identity_in(reply.decode("utf-8-sig", "backslashreplace"), config.version_key)
         else:
-            identity = await open_target(config, workplace).model_identity()
+            identity = await open_target(config, target_context).model_identity()
     if not (identity and identity.strip()):
         raise NoVerdict("the reply names no model")
     return _fitted(identity)

@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from evald.child.process import Child, ChildPool
 from evald.config.targets import OpenAITargetConfig
 from evald.errors import NoVerdict, Transient
 from evald.formats import openai_chat, openai_responses
-from evald.formats.shapes import Calls, as_text, optional_text, usage_of
+from evald.formats.shapes import CallLog, as_text, optional_text, usage_of
 from evald.records.transcript import ToolCall, Transcript, Usage, total_usage
-from evald.targets.base import Ask, Request, Target, Workplace
+from evald.subprocesses.process import Child, ChildPool
+from evald.targets.base import Ask, Target, TargetContext, TargetRequest
 
 
 class _Chat:
@@ -26,7 +26,7 @@ class _Chat:
         if tools:
             self.body["tools"] = [{"type": "function", "function": tool} for tool in tools]
 
-    def take(self, reply: Any, calls: Calls) -> str:
+    def take(self, reply: Any, calls: CallLog) -> str:
         message = openai_chat.finished_message(reply)
         openai_chat.note_requests(message, calls)
         kept = {key: message[key] for key in ("content", "tool_calls", "reasoning_content") if message.get(key)}
@@ -50,7 +50,7 @@ class _Responses:
             # Responses makes tools strict by default, and Chat Completions doesn't.
             self.body["tools"] = [{"type": "function", "strict": False, **tool} for tool in tools]
 
-    def take(self, reply: Any, calls: Calls) -> str:
+    def take(self, reply: Any, calls: CallLog) -> str:
         items = openai_responses.output_items(reply)
         self.history += items
         return openai_responses.note_items(items, calls)
@@ -60,7 +60,7 @@ class _Responses:
 
 
 class OpenAITarget(Target):
-    def __init__(self, config: OpenAITargetConfig, workplace: Workplace) -> None:
+    def __init__(self, config: OpenAITargetConfig, target_context: TargetContext) -> None:
         from evald.transport.model import ModelClient
 
         self._config = config
@@ -69,7 +69,7 @@ class OpenAITarget(Target):
         self._offered = [tool.model_dump(include={"name", "description", "parameters"}) for tool in config.tools]
         self._options = config.model_dump(include={"model", "temperature"}, exclude_none=True)
         self._functions = {tool.name: tool.python for tool in config.tools if tool.python}
-        paths = [workplace.config_folder, Path.cwd()]
+        paths = [target_context.config_folder, Path.cwd()]
         self._children = ChildPool(python=None, paths=paths, load={"tools": self._functions})
 
     @asynccontextmanager
@@ -95,7 +95,7 @@ class OpenAITarget(Target):
             return replace(call, status="error", result=f"Error: {error}")
         return replace(call, status="ok", result=result)
 
-    async def _ask(self, child: Child | None, request: Request) -> Transcript:
+    async def _ask(self, child: Child | None, request: TargetRequest) -> Transcript:
         api = (_Chat if self._config.api == "chat" else _Responses)(self._config, self._offered)
         made: list[ToolCall] = []
         usages: list[Usage | None] = []
@@ -105,7 +105,7 @@ class OpenAITarget(Target):
             for _ in range(self._config.max_turns):
                 if usages:
                     await request.pace()
-                reply, calls = await self._client.post(api.path, self._options | api.body), Calls()
+                reply, calls = await self._client.post(api.path, self._options | api.body), CallLog()
                 output, model = api.take(reply, calls), optional_text(reply.get("model"), "`model`")
                 usages.append(usage_of(reply.get("usage")))
                 waiting = [call for call in calls.all if call.status == "requested"]

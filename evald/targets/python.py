@@ -5,19 +5,19 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
-from evald.child.process import Child, ChildPool
 from evald.config.targets import PythonTargetConfig, interpreter_path
 from evald.formats import read_reply
 from evald.records.transcript import Transcript
-from evald.targets.base import Ask, Request, Target, Workplace, converse
+from evald.subprocesses.process import Child, ChildPool
+from evald.targets.base import Ask, Target, TargetContext, TargetRequest, converse
 
 
 class PythonTarget(Target):
-    def __init__(self, config: PythonTargetConfig, workplace: Workplace) -> None:
+    def __init__(self, config: PythonTargetConfig, target_context: TargetContext) -> None:
         self._format = config.format
         self._children = ChildPool(
-            python=interpreter_path(config.python, workplace.config_folder),
-            paths=[workplace.config_folder / config.path, Path.cwd()],
+            python=interpreter_path(config.python, target_context.config_folder),
+            paths=[target_context.config_folder / config.path, Path.cwd()],
             load={"object": config.object},
         )
 
@@ -26,7 +26,7 @@ class PythonTarget(Target):
         async with self._children.borrow() as child:
             yield partial(self._ask, child)
 
-    async def _ask(self, child: Child, request: Request) -> Transcript:
+    async def _ask(self, child: Child, request: TargetRequest) -> Transcript:
         async def say(text: str) -> Transcript:
             answer = await child.call(
                 "ask",

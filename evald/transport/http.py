@@ -1,10 +1,8 @@
 """Every HTTP request that isn't a model call."""
 
-import asyncio
 import functools
 import json
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Mapping
 from typing import Any, Self
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -12,19 +10,9 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 
 from evald import __version__
-from evald.errors import TimedOut, Transient, Unavailable
+from evald.errors import Transient, Unavailable
 from evald.redact import one_line
 from evald.transport.replies import read_capped, status_fault
-
-
-@asynccontextmanager
-async def deadline(seconds: float) -> AsyncIterator[asyncio.Timeout]:
-    """One wall-clock limit on everything inside, to the last byte."""
-    try:
-        async with asyncio.timeout(seconds) as clock:
-            yield clock
-    except TimeoutError:
-        raise TimedOut(seconds) from None
 
 
 @functools.lru_cache(maxsize=256)
@@ -33,7 +21,7 @@ def _proxy_for(scheme: str, netloc: str) -> str | None:
     return None if proxy_bypass(netloc.rpartition("@")[2]) else getproxies().get(scheme)
 
 
-class Http:
+class HttpClient:
     """One connection pool. Callers bound their own concurrency and time."""
 
     async def __aenter__(self) -> Self:

@@ -4,7 +4,7 @@ import asyncio
 import time
 
 
-class Pace:
+class RateLimiter:
     """Spaces starts evenly. A token bucket would spend a minute's allowance in its first instant."""
 
     def __init__(self, per_minute: float | None) -> None:
@@ -22,4 +22,4 @@ class Pace:
 class Limits:
     def __init__(self, *, concurrency: int, requests_per_minute: float | None) -> None:
         self.slots = asyncio.Semaphore(concurrency)
-        self.pace = Pace(requests_per_minute)
+        self.pace = RateLimiter(requests_per_minute)

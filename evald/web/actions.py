@@ -8,21 +8,22 @@ import structlog
 from fastapi import HTTPException
 from sqlalchemy import Connection
 
+from evald.clock import utc_now
 from evald.config.faults import did_you_mean
 from evald.config.suite import Schedule, Suite
-from evald.records.runs import Run, RunOptions, RunRequest, utc_now
-from evald.redact import clean, one_line, preview
+from evald.records.runs import Run, RunOptions, RunRequest
+from evald.redact import one_line, preview, sanitize
 from evald.store import finish, queue, runs, schedules
 from evald.store.plans import Plan
 from evald.store.schedules import ScheduleState
-from evald.web.service import Service
+from evald.web.context import AppContext
 
 log = structlog.get_logger()
 MAX_NAMES_IN_MESSAGE = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Switch:
+class ScheduleStatus:
     """A schedule, and whether it is in force."""
 
     suite: str
@@ -32,20 +33,22 @@ class Switch:
     next_run: datetime | None
 
 
-def switches_of(suite: Suite, states: dict[tuple[str, str], ScheduleState], *, now: datetime) -> list[Switch]:
+def schedule_statuses(
+    suite: Suite, states: dict[tuple[str, str], ScheduleState], *, now: datetime
+) -> list[ScheduleStatus]:
     found = []
     for schedule in suite.settings.schedules:
         state, enabled = states.get((suite.name, schedule.key)), schedules.is_enabled(states, suite, schedule)
         next_run = schedule.times.next_after(now) if enabled else None
-        found.append(Switch(suite.name, schedule, state.enabled_override if state else None, enabled, next_run))
+        found.append(ScheduleStatus(suite.name, schedule, state.enabled_override if state else None, enabled, next_run))
     return found
 
 
-def next_run_of(switches: Sequence[Switch]) -> datetime | None:
+def next_run_of(switches: Sequence[ScheduleStatus]) -> datetime | None:
     return min((switch.next_run for switch in switches if switch.next_run), default=None)
 
 
-def configured_suite(service: Service, name: str) -> Suite:
+def configured_suite(service: AppContext, name: str) -> Suite:
     suites = service.project().suites
     if name not in suites:
         raise HTTPException(404, f"There is no suite named {preview(name)}. {did_you_mean(name[:200], suites)}".strip())
@@ -76,7 +79,7 @@ def _plan(suite: Suite, options: RunOptions) -> Plan:
 
 
 def _asked(suite: str, tags: Sequence[str], names: Sequence[str], reason: str | None) -> object:
-    return suite, set(map(clean, tags)), set(names), one_line(reason or "", queue.MAX_REASON_LENGTH)
+    return suite, set(map(sanitize, tags)), set(names), one_line(reason or "", queue.MAX_REASON_LENGTH)
 
 
 def _repeated(run: Run, asked: object) -> Run:
@@ -86,7 +89,7 @@ def _repeated(run: Run, asked: object) -> Run:
 
 
 def start_run(
-    service: Service,
+    service: AppContext,
     suite_name: str,
     *,
     tags: Sequence[str] = (),
@@ -95,7 +98,7 @@ def start_run(
     idempotency_key: str | None = None,
     from_page: bool = False,
 ) -> Run:
-    asked, key = _asked(suite_name, tags, names, reason), clean(idempotency_key) if idempotency_key else None
+    asked, key = _asked(suite_name, tags, names, reason), sanitize(idempotency_key) if idempotency_key else None
     if key:
         # Before the config is consulted, since a reload may have removed what the first request selected.
         with service.database.reading() as connection:
@@ -106,7 +109,7 @@ def start_run(
         suite=suite.name,
         environment=suite.environment,
         trigger="manual" if from_page else "api",
-        options=RunOptions(tags=[clean(tag) for tag in tags], names=names, trials=suite.settings.trials),
+        options=RunOptions(tags=[sanitize(tag) for tag in tags], names=names, trials=suite.settings.trials),
         reason=reason,
         idempotency_key=key,
     )
@@ -117,7 +120,7 @@ def start_run(
     return _repeated(run, asked) if key else run
 
 
-def cancel_run(service: Service, run_id: str) -> Run:
+def cancel_run(service: AppContext, run_id: str) -> Run:
     with service.database.writing() as connection:
         run = finish.cancel_run(connection, stored_run(connection, run_id), now=utc_now())
     log.info("run.cancel_requested", run_id=run.id, state=run.state)
@@ -125,7 +128,7 @@ def cancel_run(service: Service, run_id: str) -> Run:
     return run
 
 
-def switch_schedule(service: Service, suite_name: str, key: str, enabled: bool | None) -> Switch:
+def switch_schedule(service: AppContext, suite_name: str, key: str, enabled: bool | None) -> ScheduleStatus:
     """None hands the choice back to the file."""
     suite, now = configured_suite(service, suite_name), utc_now()
     keys = [schedule.key for schedule in suite.settings.schedules]
@@ -135,4 +138,4 @@ def switch_schedule(service: Service, suite_name: str, key: str, enabled: bool |
         schedules.override(connection, suite.name, key, enabled, now=now)
         states = schedules.schedule_states(connection)
     log.info("schedule.switched", suite=suite.name, schedule=key, enabled=enabled)
-    return switches_of(suite, states, now=now)[keys.index(key)]
+    return schedule_statuses(suite, states, now=now)[keys.index(key)]

@@ -9,11 +9,11 @@ from fastapi.security import HTTPBearer
 from evald import __version__
 from evald.web.api import alerts, eval_runs, health, metrics, runs, suites
 from evald.web.api.schemas import Problem
-from evald.web.gate import Gate
+from evald.web.context import AppContext
+from evald.web.middleware import RequestGuard
 from evald.web.pages import buttons, case, home, lists, run, sign_in, suite
 from evald.web.pages.render import FOLDER
 from evald.web.problems import handle_problems
-from evald.web.service import Service
 
 REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Problem, "description": "Refused. `detail` names the cause."},
@@ -27,7 +27,7 @@ async def script() -> Response:
     return FileResponse(FOLDER / "static/live.js", media_type="text/javascript")
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(service: AppContext) -> FastAPI:
     # FastAPI's own pages of docs load their scripts from a CDN.
     app = FastAPI(
         title="evald",
@@ -38,7 +38,7 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service, app.state.probe, app.state.triages = service, health.WriteProbe(service.database), {}
-    app.add_middleware(Gate, service=service)
+    app.add_middleware(RequestGuard, service=service)
     handle_problems(app)
     app.include_router(health.router)
     # The gate checks the token. This only tells /openapi.json of it.

@@ -11,7 +11,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from evald.errors import EvaldError
-from evald.redact import clean_value
+from evald.redact import sanitize_value
 from evald.store.database import DatabaseUnavailable
 from evald.web.pages.render import render
 
@@ -30,7 +30,7 @@ def problem(
         lines = [detail] if isinstance(detail, str) else [f"{fault['loc'][-1]}: {fault['msg']}" for fault in detail]
         response: Response = render(request, "problem", status, title=HTTPStatus(status).phrase, lines=lines)
     else:
-        response = JSONResponse({"detail": clean_value(detail)}, status)
+        response = JSONResponse({"detail": sanitize_value(detail)}, status)
     response.headers.update({"WWW-Authenticate": "Bearer"} if status == 401 else headers or {})
     return response
 

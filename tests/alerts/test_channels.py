@@ -11,18 +11,18 @@ from hypothesis import strategies as st
 
 from evald.alerts import events
 from evald.alerts.channels import SERVICES
-from evald.alerts.events import Audience
+from evald.alerts.events import NotifyContext
 from evald.alerts.message import HEADLINES
+from evald.clock import utc_now
 from evald.config.channels import CHANNEL_TYPES
 from evald.config.faults import ConfigError
 from evald.records.incidents import Event, EventType
-from evald.records.runs import utc_now
 from evald.store import incidents
 from tests.alerts.watched import BASE_URL
 
 READ_BY_PEOPLE = ["slack", "discord", "teams", "pagerduty"]
 ROUTING_KEY = "0123456789abcdef" * 2
-AUDIENCE = Audience([], BASE_URL)
+AUDIENCE = NotifyContext([], BASE_URL)
 HOSTILE = (
     "@everyone @here <!channel> <@U123> <@&42> <at>Ann</at> [click](https://evil.test) <https://evil.test|x> "
     "www.evil.test ``` **bold** {{DATE(2030-01-01T00:00:00Z)}}\n# heading"
@@ -45,7 +45,7 @@ def render(kind, event):
 
 
 def alert(text="t was never executed", *, count=1, kind="cases.failed", **more):
-    data = events.trial_message(AUDIENCE, utc_now()).data | {
+    data = events.test_event(AUDIENCE, utc_now()).data | {
         "suite": "suite",
         "environment": "test",
         "reason": None,
@@ -190,7 +190,7 @@ def test_removal_resolves_the_pages_that_nothing_else_would(watched, left, still
         watched.behave(a=a, b=b)
         watched.night()
 
-    watched.write(incidents.close_removed, left, watched.audience(), now=utc_now())
+    watched.write(incidents.close_removed, left, watched.notify_context(), now=utc_now())
     watched.deliver()
 
     last_action = {request.json["dedup_key"]: request.json["event_action"] for request in watched.receiver.requests}

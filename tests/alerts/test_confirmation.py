@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evald.config.suite import Confirm
-from evald.records.incidents import Past
-from evald.runner.confirmation import weigh_failure, weigh_recovery
+from evald.records.incidents import CaseHistory
+from evald.runner.confirmation import classify_failure, classify_recovery
 from tests.alerts.watched import names
 from tests.support.workspace import case
 
@@ -17,7 +17,7 @@ DEFAULTS = Confirm()
 
 def decide(weigh, answers, record, confirm=DEFAULTS):
     """The decision, and the trials that it took."""
-    past, today = Past(case_version="v", record=record, runs=len(record)), ""
+    past, today = CaseHistory(case_version="v", record=record, runs=len(record)), ""
     for answer in answers:
         today += answer
         if decision := weigh(today, past, confirm, last=len(today) >= confirm.max_trials):
@@ -31,21 +31,21 @@ def at_rate(rate, dice):
 
 @given(st.text("PF", min_size=30, max_size=30), st.text("PF", max_size=200), st.integers(1, 30))
 def test_a_decision_comes_within_the_cap_and_nothing_is_excused_without_a_pass(answers, record, cap):
-    for weigh in (weigh_failure, weigh_recovery):
+    for weigh in (classify_failure, classify_recovery):
         decision, today = decide(weigh, answers, record, Confirm(max_trials=cap))
         assert len(today) <= cap
         assert decision != "usual" or "P" in today
 
 
 def test_the_same_failures_condemn_a_solid_case_and_not_a_shaky_one():
-    assert decide(weigh_failure, "FFF" + "P" * 30, SOLID) == ("worse", "FFF")
-    assert decide(weigh_failure, "FFF" + "P" * 30, SHAKY)[0] == "usual"
-    assert decide(weigh_failure, "F" * 30, SHAKY) == ("worse", "F" * 7)
+    assert decide(classify_failure, "FFF" + "P" * 30, SOLID) == ("worse", "FFF")
+    assert decide(classify_failure, "FFF" + "P" * 30, SHAKY)[0] == "usual"
+    assert decide(classify_failure, "F" * 30, SHAKY) == ("worse", "F" * 7)
 
 
 def test_a_failing_case_at_one_half_hardly_ever_seems_to_recover():
     dice = random.Random(1)
-    decisions = [decide(weigh_recovery, at_rate(0.5, dice), SOLID) for _ in range(2000)]
+    decisions = [decide(classify_recovery, at_rate(0.5, dice), SOLID) for _ in range(2000)]
 
     assert sum(decision == "usual" for decision, _ in decisions) < 20
     assert sum(len(today) for _, today in decisions) / len(decisions) < 3
@@ -59,7 +59,7 @@ def test_a_pass_costs_one_trial_and_a_stray_failure_is_flaky_and_tells_no_one(wa
 
     assert (ran.statuses, ran.events, ran.cases["b"]["trials"]) == ({"a": "flaky", "b": "pass"}, [], 1)
     assert (ran.run.summary["status"], ran.run.summary["flaky"]) == ("PASS", 1)
-    assert watched.pasts()["a"].record == SOLID + "F" + "P" * (ran.cases["a"]["trials"] - 1)
+    assert watched.case_histories()["a"].record == SOLID + "F" + "P" * (ran.cases["a"]["trials"] - 1)
 
 
 def test_the_alert_gives_the_evidence_in_plain_words(watched):
@@ -90,7 +90,7 @@ def test_a_case_that_has_never_passed_alerts_once_costs_one_trial_and_never_beco
     for _ in range(4):
         ran = watched.night()
         assert (ran.cases["a"]["status"], ran.cases["a"]["trials"], ran.events) == ("fail", 1, [])
-    assert watched.pasts()["a"].record == ""
+    assert watched.case_histories()["a"].record == ""
 
 
 def test_an_edited_case_starts_anew_but_new_tags_are_no_edit(watched):
@@ -99,7 +99,7 @@ def test_an_edited_case_starts_anew_but_new_tags_are_no_edit(watched):
 
     watched.night()
 
-    assert {name: past.record for name, past in watched.pasts().items()} == {"a": "P", "b": SOLID + "P"}
+    assert {name: past.record for name, past in watched.case_histories().items()} == {"a": "P", "b": SOLID + "P"}
 
 
 def test_a_new_model_is_held_to_the_record_of_the_old_one(watched):
@@ -126,16 +126,16 @@ def test_a_long_record_below_the_floor_fails_unless_the_floor_is_lowered(watched
 
 
 def test_one_night_below_the_floor_is_no_long_record():
-    one_bad_night = Past(case_version="v", record="F" * 22 + "PP", runs=1)
+    one_bad_night = CaseHistory(case_version="v", record="F" * 22 + "PP", runs=1)
 
-    assert weigh_failure("F", one_bad_night, DEFAULTS, last=False) is None
+    assert classify_failure("F", one_bad_night, DEFAULTS, last=False) is None
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_slow_slide_does_not_become_the_new_normal(seed):
     dice, record = random.Random(seed), SOLID
     for night in range(900):
-        decision, today = decide(weigh_failure, at_rate(1 - night / 1000, dice), record)
+        decision, today = decide(classify_failure, at_rate(1 - night / 1000, dice), record)
         if decision != "usual":
             break
         record = (record + today)[-200:]
@@ -163,10 +163,10 @@ def test_recovery_needs_more_than_one_pass(watched_on_both):
     watched.behave(a="PPF")
     lucky = watched.night()
     watched.behave(a="P")
-    mended = watched.night()
+    fixed = watched.night()
 
     assert (lucky.statuses["a"], lucky.events) == ("fail", [])
-    assert (mended.event_types, mended.cases["a"]["trials"]) == (["cases.recovered"], 9)
+    assert (fixed.event_types, fixed.cases["a"]["trials"]) == (["cases.recovered"], 9)
     assert watched.open_incidents() == []
 
 
@@ -177,7 +177,7 @@ def test_errors_are_no_evidence_either_way(watched):
     ran = watched.night()
 
     assert ran.cases["a"]["evidence"] == "passed 0 of 3 today; 60 of 60 before"
-    assert (ran.statuses["b"], watched.pasts()["b"].record) == ("error", SOLID)
+    assert (ran.statuses["b"], watched.case_histories()["b"].record) == ("error", SOLID)
 
 
 def test_a_failure_that_errors_keep_from_being_confirmed_is_told_as_such_on_the_second_night(watched):

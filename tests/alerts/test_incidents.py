@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from evald.records.runs import utc_now
+from evald.clock import utc_now
 from evald.store import incidents, reminders, tables
 from tests.alerts.watched import BASE_URL, names
 from tests.support.servers import Reply, answer, completion, in_turn
@@ -17,9 +17,9 @@ def mute(days):
 
 def remind(watched, after):
     """The reminders that come of looking this much later."""
-    before, now, audience = len(watched.deliveries()), utc_now() + after, watched.audience()
-    for environment, suite in watched.write(reminders.suites_to_remind_of, audience, now=now):
-        watched.write(reminders.queue_reminders, environment, suite, audience, muted=(), now=now)
+    before, now, notify_context = len(watched.deliveries()), utc_now() + after, watched.notify_context()
+    for environment, suite in watched.write(reminders.suites_to_remind_of, notify_context, now=now):
+        watched.write(reminders.queue_reminders, environment, suite, notify_context, muted=(), now=now)
     return watched.deliveries()[before:]
 
 
@@ -43,14 +43,14 @@ def test_each_case_is_told_once_when_it_fails_and_once_when_it_recovers(watched_
 def test_a_run_without_notify_opens_closes_and_teaches_nothing(watched):
     watched.behave(a="F")
     watched.night()
-    before = (watched.pasts(), watched.open_incidents(), watched.deliveries())
+    before = (watched.case_histories(), watched.open_incidents(), watched.deliveries())
 
     watched.behave(a="P", b="F")
     assert watched.workspace.evald("run", "--confirm").returncode == 1
     watched.behave(a="E", b="E")
     watched.workspace.run()
 
-    assert (watched.pasts(), watched.open_incidents(), watched.deliveries()) == before
+    assert (watched.case_histories(), watched.open_incidents(), watched.deliveries()) == before
 
 
 def test_a_run_with_notify_delivers_its_alert_itself(watched):
@@ -95,7 +95,7 @@ def test_a_removed_suite_closes_all_of_its_incidents_without_a_run(watched_on_bo
         watched.night()
     assert watched.open_incidents() == [("", "run"), ("a", "fail")]
 
-    watched.write(incidents.close_removed, {}, watched.audience(), now=utc_now())
+    watched.write(incidents.close_removed, {}, watched.notify_context(), now=utc_now())
 
     (told,) = watched.deliveries()
     assert (names(told.data), told.data["suite_removed"], watched.open_incidents()) == (["a"], True, [])

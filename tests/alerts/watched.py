@@ -4,12 +4,12 @@ import asyncio
 import itertools
 from dataclasses import replace
 
-from evald.alerts.events import Audience
+from evald.alerts.events import NotifyContext
 from evald.daemon.notifier import Notifier
-from evald.records.incidents import Delivery, Past
+from evald.records.incidents import CaseHistory, Delivery
 from evald.store import incidents
 from evald.store.tables import outbox
-from evald.transport.http import Http
+from evald.transport.http import HttpClient
 from tests.support.servers import Reply, answer
 from tests.support.workspace import case
 
@@ -51,17 +51,20 @@ class Watched:
         with self.workspace.database() as database, database.writing() as connection:
             return query(connection, *arguments, **options)
 
-    def pasts(self, suite="suite"):
-        return self.write(incidents.pasts_of, "test", suite)
+    def case_histories(self, suite="suite"):
+        return self.write(incidents.read_histories, "test", suite)
 
     def remember(self, **records):
         """Stands for as many nights as each record has trials."""
-        versions, known = {c.name: c.version for c in self.workspace.load().suites["suite"].cases}, self.pasts()
-        pasts = {
-            name: replace(known.get(name, Past(case_version=versions[name])), record=record, runs=len(record))
+        versions, known = (
+            {c.name: c.version for c in self.workspace.load().suites["suite"].cases},
+            self.case_histories(),
+        )
+        case_histories = {
+            name: replace(known.get(name, CaseHistory(case_version=versions[name])), record=record, runs=len(record))
             for name, record in records.items()
         }
-        self.write(incidents.save_pasts, "test", "suite", pasts)
+        self.write(incidents.save_histories, "test", "suite", case_histories)
 
     def open_incidents(self):
         return [(each.name, each.kind) for each in self.write(incidents.open_incidents)]
@@ -73,14 +76,14 @@ class Watched:
     def change_deliveries(self, **values):
         self.write(lambda connection: connection.execute(outbox.update().values(**values)))
 
-    def audience(self):
-        return Audience(self.workspace.load().channels, BASE_URL)
+    def notify_context(self):
+        return NotifyContext(self.workspace.load().channels, BASE_URL)
 
     def with_notifier(self, steps):
         """Await `steps(notifier)` with the daemon's notifier, in this process."""
 
         async def act(database):
-            async with Http() as http:
+            async with HttpClient() as http:
                 await steps(Notifier(self.workspace.load, database, http, base_url=BASE_URL))
 
         with self.workspace.database() as database:

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from evald.analysis.allowance import Allowance
 from evald.analysis.triage import triage_run
-from evald.transport.http import Http
+from evald.analysis.triage_budget import TriageBudget
+from evald.transport.http import HttpClient
 
 
 @pytest.fixture
@@ -13,8 +13,8 @@ def triage():
 
     def of(workspace, ran, *, names=(), **limits):
         async def diagnose(database):
-            async with Http() as http:
-                return await triage_run(workspace.load(), database, http, ran.run, Allowance(**limits), names=names)
+            async with HttpClient() as http:
+                return await triage_run(workspace.load(), database, http, ran.run, TriageBudget(**limits), names=names)
 
         with workspace.database() as database:
             return asyncio.run(diagnose(database))

@@ -7,8 +7,8 @@ import zipfile
 import pytest
 import yaml
 
-from evald.cli.commands.init import SKILLS
-from evald.config.case import Case
+from evald.command_line.commands.init import SKILLS
+from evald.config.case import CaseConfig
 from tests.support.needs import ROOT
 from tests.support.servers import answer
 from tests.support.workspace import case
@@ -28,7 +28,7 @@ def test_a_skill_has_valid_front_matter_and_valid_examples(name):
     assert (before, list(about), about["name"]) == ("", ["name", "description"], name)
     assert 0 < len(about["description"]) <= 1024
     for block in re.findall(r"```yaml\n(.*?)```", body, re.S):
-        assert all(Case.model_validate(each).checks for each in yaml.safe_load(block)["cases"])
+        assert all(CaseConfig.model_validate(each).checks for each in yaml.safe_load(block)["cases"])
 
 
 def test_every_command_that_a_skill_mentions_works(workspace, new_server):
@@ -67,4 +67,4 @@ def test_the_wheel_holds_the_skills(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
 
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        assert {f"evald/cli/skills/{name}/SKILL.md" for name in NAMES} <= set(wheel.namelist())
+        assert {f"evald/command_line/skills/{name}/SKILL.md" for name in NAMES} <= set(wheel.namelist())

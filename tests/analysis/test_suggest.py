@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from evald.analysis.pinning import pins_of
+from evald.analysis.snapshot import snapshots_of
 from tests.support.servers import Reply, answer
 from tests.support.workspace import case
 
@@ -79,7 +79,7 @@ def test_a_pin_keeps_the_live_tag_and_the_member_but_not_the_leaders_wording(wor
     run = workspace.run().run
 
     with workspace.database() as database, database.reading() as connection:
-        (pin,) = pins_of(connection, run, ())
+        (pin,) = snapshots_of(connection, run, ())
 
     assert pin.keys["tags"] == ["pinned", "live"]
     assert pin.keys["expected_tool_calls"] == [call | {"arguments": {"member_id": "news"}}]

@@ -1,7 +1,7 @@
 import pytest
 
 from evald.checks import check_locally
-from evald.config.case import Case
+from evald.config.case import CaseConfig
 from evald.records.transcript import Transcript, Usage, join_turns
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
@@ -9,7 +9,7 @@ SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required"
 
 def verdict(text="", usage=None, seconds=0, **keys):
     (only,) = check_locally(
-        Case.model_validate({"name": "c", "input": "i", **keys}), Transcript(text, usage=usage), seconds
+        CaseConfig.model_validate({"name": "c", "input": "i", **keys}), Transcript(text, usage=usage), seconds
     )
     return only
 

@@ -4,14 +4,14 @@ import itertools
 from dataclasses import replace
 
 from evald.checks.tools import check_tools
-from evald.config.case import Case
+from evald.config.case import CaseConfig
 from evald.formats import read_reply
 from evald.records.transcript import ToolCall, Transcript
 from tests.support.needs import reference_rows
 
 
 def verdict_on(row):
-    case = Case.model_validate({"name": row["id"], "input": "", **row["expect"]})
+    case = CaseConfig.model_validate({"name": row["id"], "input": "", **row["expect"]})
     return check_tools(case, read_reply("evald", {"output": "", "tool_calls": row["calls"]}))
 
 
@@ -57,7 +57,7 @@ def test_accepted_answers_pass_in_any_order_and_fail_with_a_value_changed_or_a_c
     for row, pick in itertools.product(rows, (0, -1)):
         wanted = [next(iter(each.items())) for each in row["possible_answer"]]
         entries = [{"name": name, "arguments": as_expected(arguments)} for name, arguments in wanted]
-        case = Case.model_validate({"name": row["id"], "input": "", "expected_tool_calls": entries})
+        case = CaseConfig.model_validate({"name": row["id"], "input": "", "expected_tool_calls": entries})
         calls = [ToolCall(name, one_answer(arguments, pick)) for name, arguments in wanted]
 
         def passes(made, case=case):

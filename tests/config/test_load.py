@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from evald.config.case import Case, restore_case
+from evald.config.case import CaseConfig, restore_case
 from evald.config.faults import ConfigError
 from evald.errors import EvaldError
 from tests.support.workspace import case
@@ -139,7 +139,7 @@ def test_what_people_type_loosely_means_what_they_meant(workspace):
 
 @pytest.mark.parametrize("until", ["2027-01-15", "15/01/2027", "1/15/2027", "15.01.2027", "Jan 15, 2027", 20270115])
 def test_a_date_that_reads_one_way_only_is_taken_in_any_spelling(until):
-    muted = Case.model_validate(case("a", mute={"reason": "known", "until": until}))
+    muted = CaseConfig.model_validate(case("a", mute={"reason": "known", "until": until}))
 
     assert muted.mute.until.isoformat() == "2027-01-15T23:59:59.999999+00:00"
 
@@ -207,11 +207,11 @@ def test_a_suite_names_its_environment_when_there_are_two_and_may_be_moved_to_an
 
 def test_a_version_follows_what_is_asked_and_checked_and_not_the_labels():
     entry = {"name": "t", "arguments": {"b": 1, "a": {"$optional": None}}, "result": None, "times": 0}
-    plain = Case.model_validate(case("a", expected_tool_calls=[entry, "u"], context={"k": [1.5]}))
-    labelled = Case.model_validate({**plain.model_dump(exclude_defaults=True), "tags": ["x"], "name": "b"})
+    plain = CaseConfig.model_validate(case("a", expected_tool_calls=[entry, "u"], context={"k": [1.5]}))
+    labelled = CaseConfig.model_validate({**plain.model_dump(exclude_defaults=True), "tags": ["x"], "name": "b"})
 
     assert labelled.version == plain.version
-    assert Case.model_validate(case("a")).version != plain.version
+    assert CaseConfig.model_validate(case("a")).version != plain.version
     assert restore_case(json.loads(plain.definition), name="a").model_dump() == plain.model_dump()
 
 

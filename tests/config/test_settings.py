@@ -140,7 +140,7 @@ def test_a_secret_may_come_from_a_file(load):
 def test_secrets_are_hidden_from_then_on(load):
     load("EVALD_API_TOKEN=first-one\nEVALD_DATABASE_URL=postgres://me:second-one@db/x\nOPENAI_API_KEY=third-one\n")
 
-    assert redact.clean("first-one second-one third-one") == " ".join([redact.MASK] * 3)
+    assert redact.sanitize("first-one second-one third-one") == " ".join([redact.MASK] * 3)
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "10.0.0.1", "localhost.test", "127.0.0.1.test"])

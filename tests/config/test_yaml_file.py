@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from evald.config.case import Case
+from evald.config.case import CaseConfig
 from evald.config.faults import ConfigError
 from evald.config.suite import SuiteSettings
 from evald.config.text_file import MAX_FILE_BYTES, MAX_NESTING
@@ -49,7 +49,7 @@ def test_scalars_follow_the_core_schema(load, text, value):
 
 
 def test_a_number_keeps_its_spelling_where_text_is_wanted(load):
-    case = Case.model_validate(load("{name: 007, input: 1.50, output: {contains: 1e3}}"))
+    case = CaseConfig.model_validate(load("{name: 007, input: 1.50, output: {contains: 1e3}}"))
 
     assert (case.name, case.input, case.output.contains) == ("007", ("1.50",), ("1e3",))
 
@@ -175,7 +175,9 @@ scraps = st.lists(st.sampled_from(PIECES), max_size=15).map("".join)
 values = json_values(st.sampled_from(["name", "cron", "times", "url", "until", "equals", "$any_of"]))
 CASE = {"name": "a", "input": "hi", "expected_tool_calls": ["t"]}
 suites = st.one_of(
-    st.builds(lambda key, value: {"cases": [CASE | {key: value}]}, st.sampled_from(list(Case.model_fields)), values),
+    st.builds(
+        lambda key, value: {"cases": [CASE | {key: value}]}, st.sampled_from(list(CaseConfig.model_fields)), values
+    ),
     st.builds(
         lambda key, v: {"cases": [CASE], key: v}, st.sampled_from(["cases", *SuiteSettings.model_fields]), values
     ),

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import psutil
 
-from evald.records.runs import utc_now
+from evald.clock import utc_now
 from evald.store.finish import ABANDONED_AFTER, end_abandoned
 from evald.store.tables import runs
 from tests.support.daemons import Gate, is_alive, noted, noting_hooks, numbered_cases, stored_run, stored_runs, webhook

@@ -3,8 +3,9 @@ import signal
 import pytest
 from sqlalchemy import select
 
+from evald.clock import utc_now
 from evald.daemon.worker import UNKNOWN_SUITE_CLAIMS
-from evald.records.runs import RunRequest, utc_now
+from evald.records.runs import RunRequest
 from evald.store.database import DatabaseUnavailable
 from evald.store.plans import Plan
 from evald.store.queue import enqueue

@@ -3,10 +3,10 @@ import itertools
 
 import pytest
 
+from evald.clock import utc_now
 from evald.daemon.model_watcher import ModelWatcher
-from evald.records.runs import utc_now
-from evald.store import runs, sightings
-from evald.transport.http import Http
+from evald.store import model_versions, runs
+from evald.transport.http import HttpClient
 from tests.alerts.watched import Watched, names
 from tests.support.servers import Reply
 from tests.support.workspace import case
@@ -29,7 +29,7 @@ def live_until(watched, condition=lambda: True):
     """One life of a watcher, with no worker. Returns the changes of each run that waits in the queue."""
 
     async def live(database):
-        async with Http() as http:
+        async with HttpClient() as http:
             watcher = ModelWatcher(database, http, asyncio.Event())
             await watcher.queue_runs()  # as the daemon's loop may, before the config is adopted
             await watcher.adopt(watched.workspace.load())
@@ -70,7 +70,7 @@ def test_the_daemon_runs_the_tagged_cases_once_for_each_new_model_and_reports_gr
     assert (green["summary"]["status"], green["summary"]["total"], names(green)) == ("PASS", 1, [])
     assert green["changes"] == [{"what": "model", "before": "v1", "after": "v2"}]
     assert (red["summary"]["status"], names(red)) == ("FAIL", ["a"])
-    assert watched.write(sightings.pending_suites) == []
+    assert watched.write(model_versions.pending_suites) == []
     assert [run["trigger"] for run in daemon.get("/runs")["data"]] == ["api", "model_change", "model_change", "api"]
 
 
@@ -131,9 +131,9 @@ def test_a_new_model_in_a_member_of_an_agentos_team_is_a_change(watched, new_ser
 
 def test_a_real_agentos_names_the_models_of_nested_members(watched, agentos_url):
     watched.configure(target={"type": "agentos", "url": agentos_url, "team": "newsroom", "token": "rig-key"})
-    watched.write(sightings.note, ("test", "suite", "agent"), "agentos", ["earlier"], now=utc_now())
+    watched.write(model_versions.note, ("test", "suite", "agent"), "agentos", ["earlier"], now=utc_now())
 
-    (((_, after),),) = live_until(watched, lambda: watched.write(sightings.pending_suites))
+    (((_, after),),) = live_until(watched, lambda: watched.write(model_versions.pending_suites))
 
     assert after == "scripted-v1 (news-searcher: scripted-v1, news-team: scripted-v1)"
 
@@ -143,10 +143,10 @@ def test_a_new_model_in_the_config_is_a_change(watched):
         watched.configure(target={"type": "openai", "model": model, "api_key": "unused-key"})
 
     configure("g1")
-    watched.write(sightings.note, ("test", "suite", "agent"), "config", ["g1"], now=utc_now())
+    watched.write(model_versions.note, ("test", "suite", "agent"), "config", ["g1"], now=utc_now())
     configure("g2")
 
-    assert live_until(watched, lambda: watched.write(sightings.pending_suites)) == [[("g1", "g2")]]
+    assert live_until(watched, lambda: watched.write(model_versions.pending_suites)) == [[("g1", "g2")]]
 
 
 def test_a_new_id_in_the_replies_is_a_change_unless_the_run_was_someones_own(on_both, new_server):

@@ -8,9 +8,9 @@ import pytest
 from standardwebhooks import Webhook
 
 from evald.alerts.redelivery import next_try
+from evald.clock import utc_now
 from evald.daemon.notifier import BUSY_POLL_SECONDS
 from evald.errors import Transient
-from evald.records.runs import utc_now
 from evald.store import outbox
 from tests.alerts.watched import Watched
 from tests.support.servers import Reply, in_turn
@@ -218,18 +218,18 @@ def test_each_services_way_of_saying_never_ends_the_tries_and_lets_the_next_mess
 
 
 def test_mending_a_channel_ends_its_backoff(watched, new_server):
-    watched.receiver.script, mended = Reply(b"", 404), new_server()
+    watched.receiver.script, fixed = Reply(b"", 404), new_server()
     fail_and_recover(watched)
     watched.change_deliveries(next_attempt_at=utc_now() + HOUR)
 
-    async def mend(notifier):
-        watched.configure({"name": "ops", "type": "webhook", "url": mended.url})
+    async def fix(notifier):
+        watched.configure({"name": "ops", "type": "webhook", "url": fixed.url})
         await notifier.start_senders()
         await notifier.finish(60)
 
-    watched.with_notifier(mend)
+    watched.with_notifier(fix)
 
-    assert mended.event_types() == ["cases.failed", "cases.recovered"]
+    assert fixed.event_types() == ["cases.failed", "cases.recovered"]
 
 
 def test_a_receiver_that_echoes_its_secret_url_does_not_get_it_stored(watched):

@@ -4,16 +4,17 @@ from types import SimpleNamespace
 import pytest
 from sqlalchemy import select, text
 
-from evald.alerts.events import Audience
+from evald.alerts.events import NotifyContext
+from evald.clock import utc_now
 from evald.daemon import worker
-from evald.records.runs import RunRequest, utc_now
+from evald.records.runs import RunRequest
 from evald.store import queue
 from evald.store.database import DatabaseUnavailable
 from evald.store.finish import cancel_run, finish_run
 from evald.store.plans import Plan
 from evald.store.sql import lock
 from evald.store.tables import runs
-from evald.transport.http import Http
+from evald.transport.http import HttpClient
 from tests.support.daemons import stored_run
 from tests.support.servers import answer
 from tests.support.workspace import case
@@ -68,10 +69,10 @@ def test_a_claim_that_commits_behind_its_workers_back_is_found_and_run(on_both, 
     on_both.configure(new_server(answer("ok", "t")).url)
     on_both.suite([case("a")])
     project = on_both.load()
-    config = SimpleNamespace(project=project, audience=Audience(project.channels, "http://evald.test"))
+    config = SimpleNamespace(project=project, notify_context=NotifyContext(project.channels, "http://evald.test"))
 
     async def scene(database):
-        async with Http() as http:
+        async with HttpClient() as http:
             ended = asyncio.Event()
             working = worker.Worker(config, database, http, ended=[ended])
             await working.take_runs()

@@ -1,7 +1,7 @@
 import signal
 import time
 
-from evald.daemon.config_files import Watched
+from evald.daemon.config_files import ConfigWatcher
 from tests.support.daemons import EVERY_SECOND, Gate, numbered_cases, webhook
 from tests.support.servers import answer
 from tests.support.workspace import case
@@ -30,7 +30,7 @@ def test_edits_are_adopted_a_bad_one_is_told_once_and_a_run_keeps_its_cases(work
     daemon.wait_for(lambda: len(daemon.logged("config.rejected")) >= 2)
     assert names(daemon.run()) == ["new"]
 
-    workspace.suite([case("mended")], schedules=[EVERY_SECOND])
+    workspace.suite([case("fixed")], schedules=[EVERY_SECOND])
     daemon.wait_for(lambda: any(run["trigger"] == "schedule" for run in daemon.finished_runs()))
     assert receiver.event_types() == ["config.rejected"]
     assert "expected_tool_cals" in receiver.requests[0].body.decode()
@@ -72,7 +72,7 @@ def test_a_configmap_swap_and_a_rotated_secret_file_are_noticed(workspace, new_s
 def test_a_new_suite_file_is_seen_at_the_next_look(workspace):
     workspace.configure("http://127.0.0.1:9")
     workspace.suite([case("a")])
-    watched = Watched(workspace.folder / "config/evald.yaml", workspace.load())
+    watched = ConfigWatcher(workspace.folder / "config/evald.yaml", workspace.load())
     before = watched.look()
     assert watched.look() == watched.look() == before
 
@@ -85,7 +85,7 @@ def test_a_file_that_is_edited_while_the_config_is_being_read_counts_as_changed(
     workspace.configure("http://127.0.0.1:9")
     workspace.suite("cases.jsonl")
     cases = workspace.write("config/suites/cases.jsonl", '{"name": "a", "input": "a", "output": {"equals": "a"}}')
-    watched = Watched(workspace.folder / "config/evald.yaml", workspace.load())
+    watched = ConfigWatcher(workspace.folder / "config/evald.yaml", workspace.load())
     assert watched.as_read({}, read_at_ns=time.time_ns()) == watched.look()
 
     assert watched.as_read({}, read_at_ns=cases.stat().st_ctime_ns)[str(cases)] != watched.look()[str(cases)]

@@ -2,7 +2,7 @@ import signal
 from datetime import timedelta
 from itertools import pairwise
 
-from evald.records.runs import utc_now
+from evald.clock import utc_now
 from evald.store import schedules
 from tests.support.daemons import EVERY_SECOND, Gate, own_port, stored_run, stored_runs
 from tests.support.servers import answer

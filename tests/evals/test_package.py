@@ -41,11 +41,11 @@ def test_a_call_prints_nothing_leaves_logging_alone_and_imports_neither_library(
 
 
 def test_cli_stays_callable_once_the_commands_are_imported(capsys):
-    import evald.cli.main
+    import evald.command_line.main
 
     assert evald.cli([], argv=[]) == 2
     assert "No cases selected" in capsys.readouterr().err
-    assert evald.cli.main.cli.name == "cli"
+    assert evald.command_line.main.cli.name == "cli"
 
 
 def test_the_stub_types_the_very_names_that_are_exported():
@@ -53,7 +53,7 @@ def test_the_stub_types_the_very_names_that_are_exported():
     homes = {alias.name: node.module for node in stub if isinstance(node, ast.ImportFrom) for alias in node.names}
 
     assert set(homes) == set(ast.literal_eval(stub[-1].value)) == set(evald.__all__)
-    assert all(getattr(evald, name).__module__ == home for name, home in homes.items() if name != "cli")
+    assert all(getattr(evald, name).__module__ == home for name, home in homes.items())
 
 
 def test_an_eval_that_evald_lacks_names_what_to_use():

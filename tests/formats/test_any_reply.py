@@ -47,7 +47,7 @@ def test_any_reply_gives_a_transcript_that_can_be_stored_or_no_verdict(format, d
         assert str(error).encode()
     else:
         assert isinstance(transcript.output, str)
-        stored = join_turns([transcript, transcript]).cleaned().to_json()
+        stored = join_turns([transcript, transcript]).sanitized().to_json()
         assert json.dumps(stored, allow_nan=False, ensure_ascii=False).encode()
 
 

@@ -4,7 +4,8 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import event, func, select
 
-from evald.records.runs import RunRequest, utc_now
+from evald.clock import utc_now
+from evald.records.runs import RunRequest
 from evald.store import retention, tables
 from evald.store.plans import Plan
 from evald.store.queue import enqueue

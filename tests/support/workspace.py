@@ -15,11 +15,11 @@ import yaml
 
 from evald.config.load import load_project
 from evald.records.runs import Run, RunOptions
-from evald.runner.foreground import Foreground
+from evald.runner.foreground import ForegroundRunner
 from evald.store.database import Database
 from evald.store.results import stream_results
 from evald.store.tables import outbox
-from evald.transport.http import Http
+from evald.transport.http import HttpClient
 from tests.support.waiting import free_port, wait_for
 
 EVALD = [sys.executable, "-m", "evald"]
@@ -180,8 +180,8 @@ class Workspace:
         )
 
         async def execute(database):
-            async with Http() as http:
-                foreground = Foreground(project, database, http, base_url="http://evald.test")
+            async with HttpClient() as http:
+                foreground = ForegroundRunner(project, database, http, base_url="http://evald.test")
                 return await foreground.run(suite, suite.select(tags=tags), options, reason=reason)
 
         with self.database() as database:

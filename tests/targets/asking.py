@@ -7,34 +7,34 @@ from pathlib import Path
 
 from evald.config.targets import TARGET_TYPES
 from evald.targets import open_target
-from evald.targets.base import Request, Workplace
-from evald.transport.http import Http
+from evald.targets.base import TargetContext, TargetRequest
+from evald.transport.http import HttpClient
 
 
 def config_of(keys):
     return TARGET_TYPES[keys["type"]].model_validate(keys)
 
 
-def in_workplace(work, folder=Path()):
+def in_target_context(work, folder=Path()):
     async def run():
-        async with Http() as http:
-            return await work(Workplace(http=http, config_folder=folder, suite_folder=folder))
+        async with HttpClient() as http:
+            return await work(TargetContext(http=http, config_folder=folder, suite_folder=folder))
 
     return asyncio.run(run())
 
 
 def with_target(keys, work, folder=Path()):
-    async def opened(workplace):
+    async def opened(target_context):
         async with AsyncExitStack() as stack:
-            target = open_target(config_of(keys), workplace)
+            target = open_target(config_of(keys), target_context)
             stack.push_async_callback(target.close)
             return await work(target)
 
-    return in_workplace(opened, folder)
+    return in_target_context(opened, folder)
 
 
 async def attempt(target, *inputs, context=None, session_id=None, on_event=None):
-    request = Request(
+    request = TargetRequest(
         case="a-case",
         inputs=inputs,
         session_id=session_id or str(uuid.uuid4()),

@@ -12,7 +12,7 @@ from evald.transport.replies import MAX_NESTING, MAX_REPLY_BYTES
 from tests.formats.samples import FORMATS, conversation
 from tests.support.servers import Reply, answer, in_turn
 from tests.support.workspace import case
-from tests.targets.asking import ask, calls_of, config_of, in_workplace
+from tests.targets.asking import ask, calls_of, config_of, in_target_context
 
 AWKWARD = 'a/../b?c=d&e+f#g %2F "q" \\ é😀\r\nX-Injected: 1 {{session_id}}'
 
@@ -139,7 +139,7 @@ def test_a_wrong_format_or_hidden_calls_end_as_errors_without_a_retry(workspace,
 
 
 def identity(keys):
-    return in_workplace(lambda workplace: look_up_identity(config_of(keys), workplace, "version_url"))
+    return in_target_context(lambda target_context: look_up_identity(config_of(keys), target_context, "version_url"))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import interrupt
 
-from evald.child.guest.plain import to_plain
+from evald.subprocesses.child.plain import to_plain
 from tests.support.needs import ROOT
 from tests.support.workspace import case
 

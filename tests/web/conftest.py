@@ -5,7 +5,7 @@ from fastapi.testclient import TestClient
 
 from evald.config.settings import Settings
 from evald.web.app import create_app
-from evald.web.service import Service
+from evald.web.context import AppContext
 from tests.support.workspace import Workspace
 from tests.web.regression import TOKEN, stage_regression
 
@@ -17,7 +17,7 @@ def web():
 
         def connect(workspace, **settings):
             project = workspace.load()
-            service = Service(
+            service = AppContext(
                 settings=Settings(**settings),
                 database=stack.enter_context(workspace.database()),
                 project=lambda: project,

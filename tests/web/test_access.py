@@ -2,9 +2,9 @@ from datetime import timedelta
 
 import pytest
 
-from evald.records.runs import utc_now
+from evald.clock import utc_now
 from evald.web import access
-from evald.web.gate import MAX_BODY_BYTES
+from evald.web.middleware import MAX_BODY_BYTES
 from tests.support.workspace import case
 
 TOKEN = "a-token-for-tests"

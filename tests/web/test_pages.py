@@ -2,9 +2,9 @@ import html
 import re
 
 from evald import redact
-from evald.alerts.events import Audience
-from evald.records.runs import utc_now
-from evald.store import notices, outbox
+from evald.alerts.events import NotifyContext
+from evald.clock import utc_now
+from evald.store import daemon_state, outbox
 from tests.support.servers import Reply, answer, in_turn
 from tests.support.workspace import case
 
@@ -78,7 +78,9 @@ def test_home_shows_a_rejected_config_and_a_failed_delivery(workspace, web):
     workspace.suite([case("a")])
     client, now = web(workspace), utc_now()
     with workspace.database() as database, database.writing() as connection:
-        notices.reject_config(connection, ["a.yaml:3: unknown key"], Audience(workspace.load().channels, ""), now=now)
+        daemon_state.reject_config(
+            connection, ["a.yaml:3: unknown key"], NotifyContext(workspace.load().channels, ""), now=now
+        )
         outbox.mark_failed(
             connection, outbox.lease_next(connection, "ops", now=now, until=now), "HTTP 410", retry_at=None, now=now
         )

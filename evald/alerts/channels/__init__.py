@@ -6,11 +6,12 @@ from datetime import datetime
 from typing import Any
 
 from evald.alerts.channels import discord, pagerduty, slack, teams, webhook
-from evald.alerts.channels.post import Post
+from evald.alerts.channels.post import ChannelRequest
+from evald.concurrency import deadline
 from evald.config.channels import ChannelConfig
 from evald.errors import NoVerdict, Refused
 from evald.records.incidents import Event
-from evald.transport.http import Http, deadline
+from evald.transport.http import HttpClient
 
 SEND_SECONDS = 10
 
@@ -18,7 +19,7 @@ SEND_SECONDS = 10
 @dataclass(frozen=True, slots=True)
 class Service:
     # Gets the channel's config, the event, the delivery's id, and the time of this try.
-    render: Callable[[Any, Event, str, datetime], list[Post]]
+    render: Callable[[Any, Event, str, datetime], list[ChannelRequest]]
     # How the service says that it will never take this message.
     final_statuses: Collection[int]
 
@@ -36,7 +37,7 @@ class Undeliverable(NoVerdict):
     """Trying again would only hold up the messages behind this one."""
 
 
-async def send(http: Http, channel: ChannelConfig, event: Event, *, delivery_id: str, now: datetime) -> None:
+async def send(http: HttpClient, channel: ChannelConfig, event: Event, *, delivery_id: str, now: datetime) -> None:
     """Returns once the channel has answered 2xx, and raises NoVerdict otherwise."""
     service = SERVICES[channel.type]
     try:

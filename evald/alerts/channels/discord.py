@@ -4,11 +4,11 @@ import re
 from datetime import datetime
 
 from evald import __version__
-from evald.alerts.channels.post import Post, json_bytes
+from evald.alerts.channels.post import ChannelRequest, json_bytes
 from evald.alerts.message import Message, escaped_to_fit, message_of, utf16_length
+from evald.clock import iso
 from evald.config.channels import ChannelConfig
 from evald.records.incidents import Event
-from evald.records.runs import iso
 
 # Together they stay under the 6,000 characters that a message's embeds may have.
 MAX_TITLE = 256
@@ -33,7 +33,7 @@ def _description(message: Message) -> str:
     return f"```\n{text}\n```\n{links}" if text else links
 
 
-def render(channel: ChannelConfig, event: Event, delivery_id: str, now: datetime) -> list[Post]:
+def render(channel: ChannelConfig, event: Event, delivery_id: str, now: datetime) -> list[ChannelRequest]:
     message = message_of(event).cut_until(lambda shorter: utf16_length(_description(shorter)) <= MAX_DESCRIPTION)
     embed = {
         "title": escaped_to_fit(message.title, _escape, MAX_TITLE),
@@ -44,4 +44,4 @@ def render(channel: ChannelConfig, event: Event, delivery_id: str, now: datetime
     body = json_bytes({"embeds": [embed], "allowed_mentions": {"parse": []}})
     url = UNVERSIONED.sub(r"\1/v10", channel.url)
     # Without `wait`, Discord answers 2xx even for a message that it doesn't save.
-    return [Post(body, {"User-Agent": f"DiscordBot (evald, {__version__})"}, query={"wait": "true"}, url=url)]
+    return [ChannelRequest(body, {"User-Agent": f"DiscordBot (evald, {__version__})"}, query={"wait": "true"}, url=url)]

@@ -3,12 +3,12 @@
 from datetime import datetime
 from typing import Any
 
-from evald.alerts.channels.post import Post, json_bytes
+from evald.alerts.channels.post import ChannelRequest, json_bytes
 from evald.alerts.message import Message, message_of
+from evald.clock import iso
 from evald.config.channels import PagerDutyConfig
 from evald.config.fields import canonical_json, fingerprint
 from evald.records.incidents import Event
-from evald.records.runs import iso
 
 MAX_SUMMARY = 1024
 MAX_BYTES = 512_000
@@ -55,12 +55,14 @@ def _trigger(message: Message, event: Event) -> dict[str, Any]:
     return {"payload": payload, "client": "evald", "client_url": data["url"], "links": links}
 
 
-def render(channel: PagerDutyConfig, event: Event, delivery_id: str, now: datetime) -> list[Post]:
-    def post(action: str, key: str, **more: Any) -> Post:
-        return Post(json_bytes({"routing_key": channel.routing_key, "event_action": action, "dedup_key": key, **more}))
+def render(channel: PagerDutyConfig, event: Event, delivery_id: str, now: datetime) -> list[ChannelRequest]:
+    def post(action: str, key: str, **more: Any) -> ChannelRequest:
+        return ChannelRequest(
+            json_bytes({"routing_key": channel.routing_key, "event_action": action, "dedup_key": key, **more})
+        )
 
-    def trigger(key: str) -> Post:
-        def whole(message: Message) -> Post:
+    def trigger(key: str) -> ChannelRequest:
+        def whole(message: Message) -> ChannelRequest:
             return post("trigger", key, **_trigger(message, event))
 
         return whole(message_of(event).cut_until(lambda shorter: len(whole(shorter).body) <= MAX_BYTES))

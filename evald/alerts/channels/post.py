@@ -7,7 +7,7 @@ from urllib.parse import urlencode, urlsplit
 
 
 @dataclass(frozen=True, slots=True)
-class Post:
+class ChannelRequest:
     body: bytes
     headers: dict[str, str] = field(default_factory=dict)
     query: dict[str, str] = field(default_factory=dict)

@@ -4,7 +4,7 @@ import html
 from datetime import datetime
 from typing import Any
 
-from evald.alerts.channels.post import Post, json_bytes
+from evald.alerts.channels.post import ChannelRequest, json_bytes
 from evald.alerts.message import Message, escaped_to_fit, message_of, utf16_length
 from evald.config.channels import ChannelConfig
 from evald.records.incidents import Event
@@ -27,7 +27,7 @@ def _fits(message: Message) -> bool:
     return all(utf16_length(_escape(paragraph)) <= MAX_SECTION for paragraph in message.paragraphs)
 
 
-def render(channel: ChannelConfig, event: Event, delivery_id: str, now: datetime) -> list[Post]:
+def render(channel: ChannelConfig, event: Event, delivery_id: str, now: datetime) -> list[ChannelRequest]:
     message = message_of(event).cut_until(_fits)
     links = [
         {"type": "mrkdwn", "text": f"<{_escape(url)}|{label}>", "verbatim": True}
@@ -40,5 +40,7 @@ def render(channel: ChannelConfig, event: Event, delivery_id: str, now: datetime
     ]
     # Beside blocks, `text` is what a notification shows.
     return [
-        Post(json_bytes({"text": _escape(message.title), "mrkdwn": False, "blocks": blocks, "unfurl_links": False}))
+        ChannelRequest(
+            json_bytes({"text": _escape(message.title), "mrkdwn": False, "blocks": blocks, "unfurl_links": False})
+        )
     ]

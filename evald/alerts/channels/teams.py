@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from evald.alerts.channels.post import Post, json_bytes
+from evald.alerts.channels.post import ChannelRequest, json_bytes
 from evald.alerts.message import Message, message_of, utf16_length
 from evald.config.channels import ChannelConfig
 from evald.records.incidents import Event
@@ -43,5 +43,5 @@ def _fits(message: Message) -> bool:
     return max(len(body), 2 * utf16_length(body.decode())) <= MAX_BYTES
 
 
-def render(channel: ChannelConfig, event: Event, delivery_id: str, now: datetime) -> list[Post]:
-    return [Post(_body(message_of(event).cut_until(_fits)))]
+def render(channel: ChannelConfig, event: Event, delivery_id: str, now: datetime) -> list[ChannelRequest]:
+    return [ChannelRequest(_body(message_of(event).cut_until(_fits)))]

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from evald.config.case_files import csv_file, json_files
-from evald.config.fields import Invalid
+from evald.config.fields import InvalidValue
 from evald.config.text_file import read_text
-from evald.config.validation import Source
+from evald.config.validation import SourceFile
 
-Reader = Callable[[Source], Iterator[tuple[int, Any]]]
+Reader = Callable[[SourceFile], Iterator[tuple[int, Any]]]
 
 # A generated file repeats one mistake on every row, and nobody reads 100,000 messages.
 MAX_FAULTS = 100
@@ -17,13 +17,13 @@ MAX_FAULTS = 100
 def _noting_faults(read: Callable[[str], Iterator[tuple[int, Any]]]) -> Reader:
     """`read` takes the file's text, and yields an Invalid in place of a case that it can't read."""
 
-    def limited(source: Source) -> Iterator[tuple[int, Any]]:
+    def limited(source: SourceFile) -> Iterator[tuple[int, Any]]:
         limit = len(source.faults) + MAX_FAULTS
         for line, case in read(read_text(source.file)):
             if len(source.faults) >= limit:
-                source.add(line, f"the rest isn't checked after {MAX_FAULTS} faults", "Mend those above first.")
+                source.add(line, f"the rest isn't checked after {MAX_FAULTS} faults", "Fix those above first.")
                 return
-            if isinstance(case, Invalid):
+            if isinstance(case, InvalidValue):
                 source.add(line, str(case), case.suggestion)
             else:
                 yield line, case

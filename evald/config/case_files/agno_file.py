@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from evald.child.process import ChildPool
-from evald.config.faults import ConfigError, Fault
+from evald.config.faults import ConfigError, ConfigFault
 from evald.config.text_file import read_text
 from evald.errors import NoVerdict
+from evald.subprocesses.process import ChildPool
 
 
 def children_for(file: Path, python: str | None) -> ChildPool:
@@ -32,7 +32,7 @@ def read(file: Path, python: str | None) -> Iterator[tuple[int, Any]]:
             cases = thread.submit(asyncio.run, _describe(children_for(file, python))).result()
     except NoVerdict as error:
         suggestion = "Check that it imports by itself, or name its interpreter with the suite's `python`."
-        raise ConfigError([Fault(file, 1, str(error), suggestion)]) from None
+        raise ConfigError([ConfigFault(file, 1, str(error), suggestion)]) from None
     for case in cases:
         start = max(text.find(f'name="{case["name"]}"'), text.find(f"name='{case['name']}'"), 0)
         yield text.count("\n", 0, start) + 1, case

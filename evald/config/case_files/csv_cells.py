@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from evald.config.case import Case, Mute, OutputChecks
+from evald.config.case import CaseConfig, Mute, OutputChecks
 from evald.config.case_files import strict_json
-from evald.config.fields import Invalid
+from evald.config.fields import InvalidValue
 from evald.config.hooks import Hook
 from evald.redact import preview
 
 PARTS: dict[str, Any] = {"output": OutputChecks, "mute": Mute, "setup": Hook, "teardown": Hook}
-HEADINGS = [*Case.model_fields, *(f"{key}.{part}" for key, model in PARTS.items() for part in model.model_fields)]
+HEADINGS = [*CaseConfig.model_fields, *(f"{key}.{part}" for key, model in PARTS.items() for part in model.model_fields)]
 # What follows the dot is the user's own name, as in `context.user_id`.
 OPEN_KEYS = ("context", "expected_tool_call_arguments")
 
@@ -36,14 +36,14 @@ def _boolean(cell: str) -> Any:
 
 def _mapping(cell: str) -> Any:
     if not cell.startswith("{"):
-        raise Invalid(f"should be a JSON object, not {preview(cell, 40)}", 'Write it as {"key": "value"}.')
+        raise InvalidValue(f"should be a JSON object, not {preview(cell, 40)}", 'Write it as {"key": "value"}.')
     return strict_json.parse(cell)
 
 
 def _output(cell: str) -> Any:
     if not cell.startswith("{"):
         suggestion = "For plain text, head the column `output.contains`, `output.equals` or `expected_output`."
-        raise Invalid(f"should be a JSON object of checks, not {preview(cell, 40)}", suggestion)
+        raise InvalidValue(f"should be a JSON object of checks, not {preview(cell, 40)}", suggestion)
     return strict_json.parse(cell)
 
 
@@ -55,7 +55,7 @@ def _names(cell: str) -> Any:
     """Names with no brackets are left for the case's model to part, as in YAML."""
     try:
         return _json(cell)
-    except Invalid:
+    except InvalidValue:
         # `[a, b]` as in YAML, and `['a', 'b']` as pandas saves a list.
         names = [BRACKETED_NAME.fullmatch(name.strip()) for name in re.split("[,;\n]", cell[1:-1])]
         if cell[0] + cell[-1] == "[]" and all(names):
@@ -67,7 +67,7 @@ def _turns(cell: str) -> Any:
     """Only a JSON list of texts is a list: `[1, 2]` and `[urgent] Help` are what they say."""
     try:
         value = strict_json.parse(cell) if cell.startswith("[") else None
-    except Invalid:
+    except InvalidValue:
         return cell
     return value if value and all(isinstance(item, str) for item in value) else cell
 
@@ -84,7 +84,7 @@ def _banned_texts(cell: str) -> Any:
     value = _texts(cell)
     if value is cell and ("\n" in cell or UNQUOTED_LIST.fullmatch(cell)):
         suggestion = 'Write a JSON list: ["first", "second"], or ["one\\ntext"].'
-        raise Invalid(f"{preview(cell, 40)} can be one text or several", suggestion)
+        raise InvalidValue(f"{preview(cell, 40)} can be one text or several", suggestion)
     return value
 
 
@@ -93,7 +93,7 @@ def _number(cell: str, *, sure_mark: str | None) -> str:
     if (one_group := ONE_GROUP.fullmatch(cell)) and one_group[1] != sure_mark:
         whole, fraction = cell.split(one_group[1])
         readings = f"{whole}{fraction} or {float(f'{whole}.{fraction}'):g}"
-        raise Invalid(f"{preview(cell)} can mean {readings}", "Write no thousands mark, and not three decimals.")
+        raise InvalidValue(f"{preview(cell)} can mean {readings}", "Write no thousands mark, and not three decimals.")
     if one_group and sure_mark == ".":
         return cell
     if grouped := GROUPED.fullmatch(cell):

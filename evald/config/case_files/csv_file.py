@@ -10,7 +10,7 @@ from typing import Any
 
 from evald.config.case_files.csv_cells import HEADINGS, Column, column_named
 from evald.config.faults import did_you_mean
-from evald.config.fields import Invalid
+from evald.config.fields import InvalidValue
 from evald.config.text_file import MAX_FILE_BYTES
 from evald.redact import one_line, preview
 
@@ -71,9 +71,11 @@ class _Table:
         self._columns: dict[int, Column] = {}
         self._width = max(index for index, heading in enumerate(header) if heading) + 1
 
-    def _read_header(self) -> Iterator[Invalid]:
+    def _read_header(self) -> Iterator[InvalidValue]:
         if self._width > MAX_COLUMNS:
-            yield Invalid(f"the header has more columns than the limit of {MAX_COLUMNS:,}", "Put a case on each row.")
+            yield InvalidValue(
+                f"the header has more columns than the limit of {MAX_COLUMNS:,}", "Put a case on each row."
+            )
             return
         places: dict[Column, int] = {}
         for index, heading in enumerate(self._header):
@@ -81,15 +83,15 @@ class _Table:
                 continue
             if (column := column_named(heading)) is None:
                 suggestion = f"{did_you_mean(heading, HEADINGS)} A column of notes starts with `{NOTE_MARK}`."
-                yield Invalid(f"unknown column `{one_line(heading, 80)}`", suggestion)
+                yield InvalidValue(f"unknown column `{one_line(heading, 80)}`", suggestion)
             elif places.setdefault(column, index) != index:
                 where = f"{_letter(places[column])} and {_letter(index)}"
-                yield Invalid(f"duplicate column `{column}`, in {where}", "Keep one of the two.")
+                yield InvalidValue(f"duplicate column `{column}`, in {where}", "Keep one of the two.")
         self._columns = {index: column for column, index in places.items()}
 
-    def _missing_columns(self) -> list[Invalid]:
+    def _missing_columns(self) -> list[InvalidValue]:
         missing = [key for key in ("name", "input") if Column(key) not in self._columns.values()]
-        return [Invalid(f"the header has no `{key}` column", "Add it.") for key in missing]
+        return [InvalidValue(f"the header has no `{key}` column", "Add it.") for key in missing]
 
     @cached_property
     def _evenly_padded(self) -> bool:
@@ -103,12 +105,12 @@ class _Table:
         if len(cells) < self._width or any(extra) or (extra and not self._evenly_padded):
             message = f"the row has {len(cells)} cell{'s' * (len(cells) > 1)}, and the header {len(self._header)}"
             if extra:
-                raise Invalid(message, f"Put a cell in quotes if it holds {preview(self._delimiter)}.")
-            raise Invalid(message, "Give each column a cell, even an empty one, or remove the row.")
+                raise InvalidValue(message, f"Put a cell in quotes if it holds {preview(self._delimiter)}.")
+            raise InvalidValue(message, "Give each column a cell, even an empty one, or remove the row.")
         for index, (heading, cell) in enumerate(zip(self._header, cells, strict=False)):
             if cell and not heading:
                 message = f"column {_letter(index)} holds {preview(cell, 40)}, but has no heading"
-                raise Invalid(message, f"Give it one. A column of notes starts with `{NOTE_MARK}`.")
+                raise InvalidValue(message, f"Give it one. A column of notes starts with `{NOTE_MARK}`.")
 
     def _case(self, cells: list[str]) -> dict[str, Any]:
         self._check_shape(cells)
@@ -119,15 +121,15 @@ class _Table:
                 continue
             try:
                 value = column.read(cells[index], self._delimiter)
-            except Invalid as fault:
-                raise Invalid(f"column `{column}`: {fault}", fault.suggestion) from None
+            except InvalidValue as fault:
+                raise InvalidValue(f"column `{column}`: {fault}", fault.suggestion) from None
             if column.part:
                 parts.append((column, value))
             else:
                 case[column.key] = value
         for column, value in parts:
             if column.part in case.setdefault(column.key, {}):
-                raise Invalid(f"`{column}` is also given in the column `{column.key}`", "Keep one of the two.")
+                raise InvalidValue(f"`{column}` is also given in the column `{column.key}`", "Keep one of the two.")
             case[column.key][column.part] = value
         return case
 
@@ -150,23 +152,23 @@ class _Table:
         for number, cells in _rows(self._text, self._delimiter):
             if cells is None:
                 suggestion = 'Put the whole cell in quotes, and write each quote inside it twice: "say ""hi""".'
-                yield number, Invalid("a quote isn't closed, or text follows the closing one", suggestion)
+                yield number, InvalidValue("a quote isn't closed, or text follows the closing one", suggestion)
                 # Where the next row starts is anyone's guess.
                 return
             if number < self._header_row:
                 if self._could_be_a_case(cells):
                     message = f"the row looks like a case, but is above the header in row {self._header_row}"
-                    yield number, Invalid(message, "Move the header up. A title belongs in one cell.")
+                    yield number, InvalidValue(message, "Move the header up. A title belongs in one cell.")
             elif self._repeats_header(cells):
                 continue
             elif self._is_another_header(cells):
                 message = f"the row is a header with other columns than the one in row {self._header_row}"
-                yield number, Invalid(message, "Give each table a file of its own, or put them under one header.")
+                yield number, InvalidValue(message, "Give each table a file of its own, or put them under one header.")
                 return
             else:
                 try:
                     yield number, self._case(cells)
-                except Invalid as fault:
+                except InvalidValue as fault:
                     yield number, fault
 
 
@@ -175,4 +177,4 @@ def read(text: str) -> Iterator[tuple[int, Any]]:
         yield from _Table(text, *header).cases()
     elif text.strip():
         message = f"no header names the columns in the first {HEADER_WITHIN_ROWS} rows"
-        yield 1, Invalid(message, "Head them with case keys, such as `name,input,expected_tool_calls`.")
+        yield 1, InvalidValue(message, "Head them with case keys, such as `name,input,expected_tool_calls`.")

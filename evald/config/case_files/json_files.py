@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evald.config.case_files import strict_json
-from evald.config.fields import Invalid
+from evald.config.fields import InvalidValue
 
 # With the byte-order mark, which files that were joined end to end have in their middle.
 SPACE = " \t\n\u00a0\ufeff"
@@ -17,9 +17,11 @@ SPANS_LINES = re.compile(rf'{GAP.pattern}(?:\[|\{{[ \t]*\n|\{{\s*"cases")')
 
 def _as_case(value: Any) -> Any:
     if not isinstance(value, dict):
-        return Invalid("a case should be a JSON object", 'Write it as {"name": ..., "input": ...}.')
+        return InvalidValue("a case should be a JSON object", 'Write it as {"name": ..., "input": ...}.')
     if "cases" in value:
-        return Invalid("`cases` should be a list, and the object's only key", "Settings belong in the suite's file.")
+        return InvalidValue(
+            "`cases` should be a list, and the object's only key", "Settings belong in the suite's file."
+        )
     # An export of a table has null where the cell was empty.
     return {key: item for key, item in value.items() if item is not None} if None in value.values() else value
 
@@ -33,7 +35,7 @@ def read_lines(text: str) -> Iterator[tuple[int, Any]]:
         if line := line.strip(SPACE):
             try:
                 yield number, _as_case(strict_json.parse(line))
-            except Invalid as fault:
+            except InvalidValue as fault:
                 yield number, fault
 
 
@@ -79,7 +81,7 @@ class _Document:
             else:
                 yield self._case()
             if wrapper and not self._take("}"):
-                raise Invalid("expected `}` after the list of `cases`", "Settings belong in the suite's file.")
+                raise InvalidValue("expected `}` after the list of `cases`", "Settings belong in the suite's file.")
 
 
 def read_document(text: str) -> Iterator[tuple[int, Any]]:
@@ -89,5 +91,5 @@ def read_document(text: str) -> Iterator[tuple[int, Any]]:
         yield from document.cases()
     except json.JSONDecodeError as error:
         yield error.lineno, strict_json.syntax_fault(error)
-    except Invalid as fault:
+    except InvalidValue as fault:
         yield document.line, fault

@@ -5,27 +5,27 @@ import math
 from collections import Counter
 from typing import Any
 
-from evald.config.fields import Invalid
+from evald.config.fields import InvalidValue
 from evald.config.scalars import spelled
 from evald.config.text_file import MAX_NESTING
 from evald.redact import one_line
 
 
-def _too_deep() -> Invalid:
-    return Invalid(f"nested deeper than the limit of {MAX_NESTING} levels", "Flatten it.")
+def _too_deep() -> InvalidValue:
+    return InvalidValue(f"nested deeper than the limit of {MAX_NESTING} levels", "Flatten it.")
 
 
 def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping = dict(pairs)
     if len(mapping) < len(pairs):
         ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
-        raise Invalid(f"duplicate key `{one_line(key, 80)}`", "Keep one of the two.")
+        raise InvalidValue(f"duplicate key `{one_line(key, 80)}`", "Keep one of the two.")
     return mapping
 
 
 def _finite(text: str) -> int | float:
     if not math.isfinite(number := float(text)):
-        raise Invalid(f"{one_line(text, 40)} isn't a finite number", "Write a number, or put text in quotes.")
+        raise InvalidValue(f"{one_line(text, 40)} isn't a finite number", "Write a number, or put text in quotes.")
     return spelled(number, text)
 
 
@@ -47,17 +47,17 @@ def value_at(text: str, start: int) -> tuple[Any, int]:
         value, end = _DECODER.raw_decode(text, start)
     except RecursionError:
         raise _too_deep() from None
-    except (json.JSONDecodeError, Invalid):
+    except (json.JSONDecodeError, InvalidValue):
         raise
     except ValueError:
-        raise Invalid("a number has too many digits", "Put it in quotes.") from None
+        raise InvalidValue("a number has too many digits", "Put it in quotes.") from None
     # Counting brackets is far cheaper than a walk, and few cases have this many.
     if text.count("{", start, end) + text.count("[", start, end) > MAX_NESTING and not isinstance(value, str):
         _check_depth(value)
     return value, end
 
 
-def syntax_fault(error: json.JSONDecodeError) -> Invalid:
+def syntax_fault(error: json.JSONDecodeError) -> InvalidValue:
     before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :].lstrip()
     if rest.startswith(("//", "/*", "#", "```")):
         suggestion = "Remove the comment or code fence: JSON has none."
@@ -72,7 +72,7 @@ def syntax_fault(error: json.JSONDecodeError) -> Invalid:
     else:
         suggestion = "Check the quotes, commas and brackets."
     problem = error.msg.removesuffix(" at")
-    return Invalid(f"not valid JSON: {problem[0].lower()}{problem[1:]} at character {error.colno}", suggestion)
+    return InvalidValue(f"not valid JSON: {problem[0].lower()}{problem[1:]} at character {error.colno}", suggestion)
 
 
 def parse(text: str) -> Any:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evald.records.results import CaseResult
-from evald.records.runs import Run, iso
+from evald.clock import iso
+from evald.records.results import CaseDetail
+from evald.records.runs import Run
 from evald.records.trials import Verdict
 from evald.stats import percentile
 from evald.store.eval_groups import EVAL_TYPE_OF, EvalRef, EvalType
@@ -17,9 +18,9 @@ STATISTICS = ("avg", "min", "max", "std_dev", "median", "p95")
 
 
 @dataclass(frozen=True, slots=True)
-class Sources:
+class RowData:
     run: Run
-    result: CaseResult
+    result: CaseDetail
     # The stored definition, which leaves defaults out.
     case: Json
     # Of each answered trial. Only a performance row needs them.
@@ -44,7 +45,7 @@ def _graded(verdicts: Sequence[Verdict]) -> tuple[Json, Json]:
     return {"score": score, "reason": reason, "passed": _passed(verdicts)}, scores
 
 
-def _reliability(sources: Sources, verdicts: Sequence[Verdict]) -> tuple[Json, Json]:
+def _reliability(sources: RowData, verdicts: Sequence[Verdict]) -> tuple[Json, Json]:
     case, trial = sources.case, sources.result.trial
     detail = verdicts[0].detail if verdicts else {}
     names = [call["name"] for call in case.get("expected_tool_calls", ())]
@@ -68,7 +69,7 @@ def _reliability(sources: Sources, verdicts: Sequence[Verdict]) -> tuple[Json, J
     }
 
 
-def _accuracy(sources: Sources, verdicts: Sequence[Verdict]) -> tuple[Json, Json]:
+def _accuracy(sources: RowData, verdicts: Sequence[Verdict]) -> tuple[Json, Json]:
     result, scores = _graded(verdicts)
     expected = {"expected_output": sources.case.get("expected_output")}
     results = [] if result["passed"] is None else [sources.exchange | expected | result]
@@ -77,7 +78,7 @@ def _accuracy(sources: Sources, verdicts: Sequence[Verdict]) -> tuple[Json, Json
     return {"results": results, "mean_score": scores["avg_score"]} | scores, asked | expected | unused
 
 
-def _judged(sources: Sources, verdicts: Sequence[Verdict]) -> tuple[Json, Json]:
+def _judged(sources: RowData, verdicts: Sequence[Verdict]) -> tuple[Json, Json]:
     result, scores = _graded(verdicts)
     criteria, mode = {"criteria": sources.case.get("criteria")}, sources.case.get("judge_mode", "binary")
     results = [] if result["passed"] is None else [sources.exchange | criteria | result]
@@ -86,7 +87,7 @@ def _judged(sources: Sources, verdicts: Sequence[Verdict]) -> tuple[Json, Json]:
     return data, criteria | {"scoring_strategy": mode, "threshold": threshold, "additional_guidelines": None}
 
 
-def _performance(sources: Sources, _: Sequence[Verdict]) -> tuple[Json, Json]:
+def _performance(sources: RowData, _: Sequence[Verdict]) -> tuple[Json, Json]:
     result: Json = {f"{name}_{unit}": None for unit in ("run_time", "memory_usage") for name in STATISTICS}
     if times := sorted(sources.seconds):
         spread = statistics.stdev(times) if len(times) > 1 else 0
@@ -98,7 +99,7 @@ def _performance(sources: Sources, _: Sequence[Verdict]) -> tuple[Json, Json]:
 
 
 # Each gives a row's `eval_data` and `eval_input`.
-BUILDERS: dict[EvalType, Callable[[Sources, Sequence[Verdict]], tuple[Json, Json]]] = {
+BUILDERS: dict[EvalType, Callable[[RowData, Sequence[Verdict]], tuple[Json, Json]]] = {
     "reliability": _reliability,
     "accuracy": _accuracy,
     "agent_as_judge": _judged,
@@ -106,7 +107,7 @@ BUILDERS: dict[EvalType, Callable[[Sources, Sequence[Verdict]], tuple[Json, Json
 }
 
 
-def eval_row(ref: EvalRef, sources: Sources) -> Json:
+def eval_row(ref: EvalRef, sources: RowData) -> Json:
     run, outcome, trial = sources.run, sources.result.outcome, sources.result.trial
     verdicts = [each for each in (trial.verdicts if trial else ()) if EVAL_TYPE_OF[each.check] == ref.eval_type]
     data, asked = BUILDERS[ref.eval_type](sources, verdicts)

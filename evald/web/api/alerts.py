@@ -8,14 +8,14 @@ from fastapi.responses import JSONResponse
 from evald.store import listings
 from evald.web.api import schemas
 from evald.web.api.paging import Paged
-from evald.web.service import Served
+from evald.web.context import AppContextDep
 
 router = APIRouter(tags=["alerts"])
 
 
 @router.get("/incidents", response_model=schemas.Page[schemas.Incident])
 def list_incidents(
-    service: Served, paging: Paged, suite: str = "", state: Literal["open", "closed"] | None = None
+    service: AppContextDep, paging: Paged, suite: str = "", state: Literal["open", "closed"] | None = None
 ) -> JSONResponse:
     """Newest first."""
     with service.database.reading() as connection:
@@ -27,7 +27,7 @@ def list_incidents(
 
 @router.get("/deliveries", response_model=schemas.Page[schemas.Delivery])
 def list_deliveries(
-    service: Served,
+    service: AppContextDep,
     paging: Paged,
     channel: str = "",
     state: Literal["pending", "sent", "given_up", "failed"] | None = None,

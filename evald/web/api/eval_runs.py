@@ -15,9 +15,9 @@ from evald.store import eval_groups, listings, runs
 from evald.store.eval_groups import EvalFilter, EvalRef, EvalType, SortKey
 from evald.store.plans import case_definitions
 from evald.web.api import schemas
-from evald.web.api.agno_rows import Sources, eval_row
+from evald.web.api.agno_rows import RowData, eval_row
 from evald.web.api.paging import Paged
-from evald.web.service import Served
+from evald.web.context import AppContextDep
 
 router = APIRouter(tags=["eval-runs"])
 EVAL_ID = re.compile(r"(?P<run>[^.]+)\.(?P<position>[0-9]{1,9})\.(?P<type>\w+)")
@@ -28,7 +28,7 @@ def _rows(connection: Connection, refs: Sequence[EvalRef]) -> list[dict[str, Any
     for ref in refs:
         positions[ref.run].add(ref.position)
     by_seq = runs.runs_by_seq(connection, positions)
-    results = {seq: listings.telling_results(connection, run, positions[seq]) for seq, run in by_seq.items()}
+    results = {seq: listings.representative_results(connection, run, positions[seq]) for seq, run in by_seq.items()}
     versions = [result.outcome.case_version for each in results.values() for result in each.values()]
     definitions, rows = case_definitions(connection, versions), []
     for ref in refs:
@@ -36,7 +36,7 @@ def _rows(connection: Connection, refs: Sequence[EvalRef]) -> list[dict[str, Any
         if result := results.get(ref.run, {}).get(ref.position):
             times = listings.answer_times(connection, ref.run, ref.position) if ref.eval_type == "performance" else []
             definition = definitions.get(result.outcome.case_version, {})
-            rows.append(eval_row(ref, Sources(by_seq[ref.run], result, definition, times)))
+            rows.append(eval_row(ref, RowData(by_seq[ref.run], result, definition, times)))
     return rows
 
 
@@ -50,7 +50,7 @@ def _eval_types(text: str) -> list[str]:
 
 @router.get("/eval-runs", response_model=schemas.Page[schemas.EvalRun])
 def list_eval_runs(
-    service: Served,
+    service: AppContextDep,
     paging: Paged,
     agent_id: str = "",
     team_id: str = "",
@@ -81,7 +81,7 @@ def list_eval_runs(
 
 
 @router.get("/eval-runs/{eval_run_id}", response_model=schemas.EvalRun)
-def get_eval_run(service: Served, eval_run_id: str) -> JSONResponse:
+def get_eval_run(service: AppContextDep, eval_run_id: str) -> JSONResponse:
     with service.database.reading() as connection:
         if (parts := EVAL_ID.fullmatch(eval_run_id)) and (run := runs.get_run(connection, parts["run"])):
             ref = eval_groups.find_eval(connection, run, int(parts["position"]), parts["type"])

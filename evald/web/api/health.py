@@ -5,11 +5,11 @@ import asyncio
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 
-from evald.records.runs import utc_now
-from evald.store import notices
+from evald.clock import utc_now
+from evald.store import daemon_state
 from evald.store.database import Database, DatabaseUnavailable
 from evald.web.api.schemas import Health
-from evald.web.service import Served
+from evald.web.context import AppContextDep
 
 WRITE_SECONDS = 3
 router = APIRouter(tags=["health"])
@@ -24,7 +24,7 @@ class WriteProbe:
 
     async def _write(self) -> bool:
         try:
-            await self._database.write(notices.prove_writable, now=utc_now())
+            await self._database.write(daemon_state.prove_writable, now=utc_now())
         except DatabaseUnavailable:
             return False
         return True
@@ -43,7 +43,7 @@ async def healthz() -> Health:
 
 
 @router.get("/readyz", response_model=Health, responses={503: {"model": Health}})
-async def readyz(service: Served, request: Request) -> JSONResponse:
+async def readyz(service: AppContextDep, request: Request) -> JSONResponse:
     """The database takes a write, no earlier write is waiting for it, and the daemon isn't stopping."""
     ready = not (service.is_stopping() or service.database.stalled_writes) and await request.app.state.probe.succeeds()
     return JSONResponse({"status": "ok" if ready else "unavailable"}, 200 if ready else 503)

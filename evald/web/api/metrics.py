@@ -11,11 +11,11 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, SummaryMetricFamily
 from sqlalchemy import Connection
 
+from evald.clock import utc_now
 from evald.config.project import Project
-from evald.records.runs import utc_now
-from evald.store import listings, notices, totals
-from evald.web.service import Served
-from evald.web.wording import cases_by_status
+from evald.store import daemon_state, listings, totals
+from evald.web.context import AppContextDep
+from evald.web.formatting import cases_by_status
 
 router = APIRouter(tags=["health"])
 PLACE = ("suite", "environment")
@@ -94,13 +94,13 @@ def _collect(connection: Connection, project: Project, now: datetime) -> Iterato
     yield _family("queue_depth", "Runs that wait for a worker.", (), {(): unended.get("queued", 0)})
     yield _family("running_runs", "Runs that are under way.", (), {(): unended.get("running", 0)})
     yield from _outbox(totals.backlogs(connection), [channel.name for channel in project.channels], now)
-    rejected = notices.rejected_config(connection) is not None
+    rejected = daemon_state.rejected_config(connection) is not None
     yield _family("config_rejected", "1 while the config on disk is not the one in force.", (), {(): rejected})
 
 
 # As the route's class, PlainTextResponse would make the schema call its refusals plain text too.
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-def metrics(service: Served) -> PlainTextResponse:
+def metrics(service: AppContextDep) -> PlainTextResponse:
     """In Prometheus's text format."""
     with service.database.reading() as connection:
         snapshot = _Snapshot(list(_collect(connection, service.project(), utc_now())))

@@ -9,14 +9,14 @@ from fastapi import APIRouter, Header, HTTPException, Query
 from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from evald.records.results import CaseResult
+from evald.records.results import CaseDetail
 from evald.records.runs import Run
 from evald.store import runs
 from evald.store.results import PAGE, stream_results
 from evald.web import actions
 from evald.web.api import schemas
 from evald.web.api.paging import Paged
-from evald.web.service import Served
+from evald.web.context import AppContextDep
 
 router = APIRouter(tags=["runs"])
 
@@ -32,7 +32,7 @@ class NewRun(BaseModel):
 
 @router.post("/runs", status_code=202, response_model=schemas.RunWithCases)
 def start_run(
-    service: Served, wanted: NewRun, idempotency_key: Annotated[str, Header(max_length=255)] = ""
+    service: AppContextDep, wanted: NewRun, idempotency_key: Annotated[str, Header(max_length=255)] = ""
 ) -> JSONResponse:
     """Queue a run. A repeat with the same `Idempotency-Key` returns the same run."""
     run = actions.start_run(
@@ -47,7 +47,7 @@ def start_run(
 
 
 @router.get("/runs", response_model=schemas.Page[schemas.Run])
-def list_runs(service: Served, paging: Paged, suite: str = "") -> JSONResponse:
+def list_runs(service: AppContextDep, paging: Paged, suite: str = "") -> JSONResponse:
     """Newest first, without their cases."""
     with service.database.reading() as connection:
         found = runs.list_runs(connection, suite=suite or None, limit=paging.limit, offset=paging.offset)
@@ -55,7 +55,7 @@ def list_runs(service: Served, paging: Paged, suite: str = "") -> JSONResponse:
     return paging.reply([run.to_json() for run in found], total)
 
 
-def _as_json(run: Run, results: Iterator[CaseResult]) -> Iterator[str]:
+def _as_json(run: Run, results: Iterator[CaseDetail]) -> Iterator[str]:
     yield json.dumps(run.to_json()).removesuffix("}") + ', "cases": ['
     separator = ""
     while page := [json.dumps(result.to_json()) for result in islice(results, PAGE)]:
@@ -66,7 +66,7 @@ def _as_json(run: Run, results: Iterator[CaseResult]) -> Iterator[str]:
 
 @router.get("/runs/{run_id}", response_model=schemas.RunWithCases)
 def get_run(
-    service: Served,
+    service: AppContextDep,
     run_id: str,
     cases: Annotated[bool, Query(description="`false` leaves `cases` empty.")] = True,
     not_passed: Annotated[bool, Query(description="Only cases whose status isn't `pass`.")] = False,
@@ -80,7 +80,7 @@ def get_run(
 
 
 @router.post("/runs/{run_id}/cancel", response_model=schemas.Run)
-def cancel_run(service: Served, run_id: str) -> JSONResponse:
+def cancel_run(service: AppContextDep, run_id: str) -> JSONResponse:
     """A queued run ends at once. A running one ends when its worker has run its teardown. A finished one is a 409."""
     run = actions.cancel_run(service, run_id)
     if run.state == "finished":

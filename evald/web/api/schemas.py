@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from evald.records.incidents import EventType, IncidentKind
 from evald.records.results import CaseStatus
 from evald.records.runs import RunState, Trigger
-from evald.records.trials import Check
+from evald.records.trials import CheckName
 from evald.store.eval_groups import EvalType
 
 T = TypeVar("T")
@@ -80,7 +80,7 @@ class Run(BaseModel):
 
 
 class Verdict(BaseModel):
-    check: Check
+    check: CheckName
     passed: bool | None
     reason: str
     score: float | None

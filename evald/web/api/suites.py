@@ -7,15 +7,16 @@ from fastapi import APIRouter
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
+from evald.clock import iso, utc_now
 from evald.config.suite import Suite
 from evald.records.results import Outcome
-from evald.records.runs import Run, iso, utc_now
+from evald.records.runs import Run
 from evald.store import timelines, totals
 from evald.store.schedules import schedule_states
 from evald.web import actions
 from evald.web.api import schemas
 from evald.web.api.paging import Paged
-from evald.web.service import Served, Service
+from evald.web.context import AppContext, AppContextDep
 
 router = APIRouter(tags=["suites"])
 
@@ -28,7 +29,7 @@ class ScheduleChoice(BaseModel):
     enabled: StrictBool | None = Field(description="`null` hands the choice back to the file.")
 
 
-def _schedule_json(switch: actions.Switch) -> dict[str, Any]:
+def _schedule_json(switch: actions.ScheduleStatus) -> dict[str, Any]:
     schedule = switch.schedule
     return {
         "suite": switch.suite,
@@ -44,13 +45,13 @@ def _schedule_json(switch: actions.Switch) -> dict[str, Any]:
     }
 
 
-def _suites_json(service: Service, suites: Collection[Suite]) -> list[dict[str, Any]]:
+def _suites_json(service: AppContext, suites: Collection[Suite]) -> list[dict[str, Any]]:
     with service.database.reading() as connection:
         states, finished = schedule_states(connection), totals.last_finished(totals.totals(connection))
         incidents = totals.open_incident_counts(connection)
 
     def described(suite: Suite) -> dict[str, Any]:
-        switches, place = actions.switches_of(suite, states, now=utc_now()), (suite.name, suite.environment)
+        switches, place = actions.schedule_statuses(suite, states, now=utc_now()), (suite.name, suite.environment)
         last = finished.get(place)
         return {
             "name": suite.name,
@@ -68,28 +69,30 @@ def _suites_json(service: Service, suites: Collection[Suite]) -> list[dict[str, 
 
 
 @router.get("/suites", response_model=schemas.Listing[schemas.Suite])
-def list_suites(service: Served) -> JSONResponse:
+def list_suites(service: AppContextDep) -> JSONResponse:
     """Every suite of the config in force."""
     return JSONResponse({"data": _suites_json(service, service.project().suites.values())})
 
 
 @router.get("/suites/{name:path}", response_model=schemas.Suite)
-def get_suite(service: Served, name: str) -> JSONResponse:
+def get_suite(service: AppContextDep, name: str) -> JSONResponse:
     return JSONResponse(_suites_json(service, [actions.configured_suite(service, name)])[0])
 
 
 @router.get("/schedules", response_model=schemas.Listing[schemas.Schedule])
-def list_schedules(service: Served) -> JSONResponse:
+def list_schedules(service: AppContextDep) -> JSONResponse:
     with service.database.reading() as connection:
         states, now = schedule_states(connection), utc_now()
     switches = [
-        each for suite in service.project().suites.values() for each in actions.switches_of(suite, states, now=now)
+        each
+        for suite in service.project().suites.values()
+        for each in actions.schedule_statuses(suite, states, now=now)
     ]
     return JSONResponse({"data": [_schedule_json(switch) for switch in switches]})
 
 
 @router.post("/schedules/override", response_model=schemas.Schedule)
-def override_schedule(service: Served, choice: ScheduleChoice) -> JSONResponse:
+def override_schedule(service: AppContextDep, choice: ScheduleChoice) -> JSONResponse:
     """Switch a schedule on or off. The choice is stored, and overrides the file."""
     return JSONResponse(_schedule_json(actions.switch_schedule(service, choice.suite, choice.key, choice.enabled)))
 
@@ -100,9 +103,9 @@ def _past_json(run: Run, outcome: Outcome) -> dict[str, Any]:
 
 
 @router.get("/history", response_model=schemas.Page[schemas.PastOutcome])
-def case_history(service: Served, paging: Paged, suite: str, name: str, environment: str = "") -> JSONResponse:
+def case_history(service: AppContextDep, paging: Paged, suite: str, name: str, environment: str = "") -> JSONResponse:
     """One case's results, newest first."""
-    place = timelines.Place(suite, environment)
+    place = timelines.SuiteScope(suite, environment)
     with service.database.reading() as connection:
         total = timelines.count_case_results(connection, place, name)
         found = (

@@ -8,38 +8,38 @@ from fastapi.responses import RedirectResponse
 
 from evald.analysis.triage import triage_run
 from evald.records.runs import Run
-from evald.transport.http import Http
+from evald.transport.http import HttpClient
 from evald.web import actions
+from evald.web.context import AppContext, AppContextDep
 from evald.web.links import Links
-from evald.web.service import Served, Service
 
 router = APIRouter(prefix="/ui")
 
 
 @router.post("/run-now")
-def run_now(service: Served, suite: str, tag: str = "") -> Response:
+def run_now(service: AppContextDep, suite: str, tag: str = "") -> Response:
     run = actions.start_run(service, suite, tags=[tag] if tag else [], from_page=True)
     return RedirectResponse(Links(service.root).run(run.id), 303)
 
 
 @router.post("/runs/{run_id}/cancel")
-def cancel(service: Served, run_id: str) -> Response:
+def cancel(service: AppContextDep, run_id: str) -> Response:
     return RedirectResponse(Links(service.root).run(actions.cancel_run(service, run_id).id), 303)
 
 
 @router.post("/switch")
-def switch(service: Served, suite: str, key: str, to: Literal["on", "off", "file"]) -> Response:
+def switch(service: AppContextDep, suite: str, key: str, to: Literal["on", "off", "file"]) -> Response:
     actions.switch_schedule(service, suite, key, None if to == "file" else to == "on")
     return RedirectResponse(f"{Links(service.root).suite(suite)}#schedules", 303)
 
 
-async def _triage(service: Service, run: Run) -> None:
-    async with Http() as http:
+async def _triage(service: AppContext, run: Run) -> None:
+    async with HttpClient() as http:
         await triage_run(service.project(), service.database, http, run)
 
 
 @router.post("/runs/{run_id}/triage")
-async def triage(service: Served, request: Request, run_id: str) -> Response:
+async def triage(service: AppContextDep, request: Request, run_id: str) -> Response:
     run = await service.database.read(actions.stored_run, run_id)
     # A second click waits for the first, and doesn't pay for the same calls again.
     under_way: dict[str, asyncio.Task[None]] = request.app.state.triages

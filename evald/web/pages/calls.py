@@ -18,7 +18,7 @@ Entry = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class CallRow:
     name: str
     arguments: Any
     # What is wrong with it. Empty if nothing is.
@@ -29,10 +29,10 @@ class Line:
 
 
 @dataclass(frozen=True, slots=True)
-class Calls:
-    expected: Sequence[Line]
+class CallComparison:
+    expected: Sequence[CallRow]
     # None if the reply doesn't show them.
-    actual: Sequence[Line] | None
+    actual: Sequence[CallRow] | None
     left_out: int
 
 
@@ -53,7 +53,7 @@ def _differences(entry: Entry, call: ToolCall) -> list[str]:
     return [str(difference) for difference in found]
 
 
-def _expected_line(entry: Entry, calls: Sequence[ToolCall], blamed: set[str]) -> Line:
+def _expected_line(entry: Entry, calls: Sequence[ToolCall], blamed: set[str]) -> CallRow:
     name, faults, notes = entry["name"], [], []
     if (times := entry.get("times")) is not None:
         least, most = times.get("min", 1), times.get("max")
@@ -64,12 +64,12 @@ def _expected_line(entry: Entry, calls: Sequence[ToolCall], blamed: set[str]) ->
             faults.append("never ran cleanly" if any(call.name == name for call in calls) else "never called")
         elif all(_differences(entry, call) for call in clean_calls):
             faults.append("no call matches")
-    return Line(
+    return CallRow(
         name, entry.get("arguments"), faults, notes, result=as_text(entry["result"]) if "result" in entry else None
     )
 
 
-def _actual_line(call: ToolCall, entries: Sequence[Entry], blamed: set[str], detail: dict[str, Any]) -> Line:
+def _actual_line(call: ToolCall, entries: Sequence[Entry], blamed: set[str], detail: dict[str, Any]) -> CallRow:
     faults = [] if call.status == "ok" else [f"status: {call.status}"]
     if call.name in detail.get("unexpected", ()):
         faults.append("forbidden" if call.name in detail["forbidden"] else "not expected")
@@ -78,18 +78,18 @@ def _actual_line(call: ToolCall, entries: Sequence[Entry], blamed: set[str], det
         nearest = min(misses or [[]], key=len)
         faults += nearest
     result = None if call.result is None else as_text(call.result)
-    return Line(call.name, call.arguments, faults, member=call.member, result=result)
+    return CallRow(call.name, call.arguments, faults, member=call.member, result=result)
 
 
-def calls_of(case: dict[str, Any], trial: Trial) -> Calls:
+def calls_of(case: dict[str, Any], trial: Trial) -> CallComparison:
     """Only a tool that the stored verdict blames is compared again, so the page can't contradict that verdict."""
     entries = _entries(fill_trial_id(case, trial.trial_id))
     detail = next((verdict.detail for verdict in trial.verdicts if verdict.check == "tools"), {})
     blamed = {*detail.get("unmet", ()), *detail.get("wrong_arguments", ())}
     calls = trial.transcript.tool_calls if trial.transcript else None
     expected = [_expected_line(entry, calls or (), blamed) for entry in entries[:MAX_CALLS]]
-    expected += [Line(name, None, notes=["must not be called"]) for name in case.get("forbidden_tool_calls", ())]
+    expected += [CallRow(name, None, notes=["must not be called"]) for name in case.get("forbidden_tool_calls", ())]
     if calls is None:
-        return Calls(expected, None, 0)
+        return CallComparison(expected, None, 0)
     actual = [_actual_line(call, entries, blamed, detail) for call in calls[:MAX_CALLS]]
-    return Calls(expected, actual, len(calls) - len(actual))
+    return CallComparison(expected, actual, len(calls) - len(actual))

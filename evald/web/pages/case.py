@@ -10,12 +10,12 @@ from evald.records.runs import Run
 from evald.redact import preview
 from evald.store.incidents import compare_with_last_good
 from evald.store.results import outcomes_of, trials_of
-from evald.store.timelines import PASSED, Place, case_timeline
+from evald.store.timelines import PASSED, SuiteScope, case_timeline
 from evald.web import actions
 from evald.web.api.paging import PageNumber, Paging
-from evald.web.pages.exhibits import Exhibit, exhibits_of
+from evald.web.context import AppContextDep
 from evald.web.pages.render import render
-from evald.web.service import Served
+from evald.web.pages.result_views import ResultView, result_views
 
 RESULTS_PER_PAGE = 30
 GRADED = (*PASSED, "fail")
@@ -24,14 +24,14 @@ router = APIRouter(prefix="/ui")
 
 
 @dataclass(frozen=True, slots=True)
-class Onset:
+class FailureStart:
     """Where the trouble that a result is part of began."""
 
     last_good: Result | None
     first_bad: Result
 
 
-def _onset(connection: Connection, place: Place, run: Run, outcome: Outcome) -> Onset:
+def _onset(connection: Connection, place: SuiteScope, run: Run, outcome: Outcome) -> FailureStart:
     good = case_timeline(connection, place, outcome.name, limit=1, statuses=PASSED, before=run.seq)
     # Trouble without a verdict began after the last verdict of any kind.
     ended_by = good
@@ -47,18 +47,24 @@ def _onset(connection: Connection, place: Place, run: Run, outcome: Outcome) -> 
         after=ended_by[0][0].seq if ended_by else None,
         oldest_first=True,
     )
-    return Onset(good[0] if good else None, bad[0] if bad else (run, outcome))
+    return FailureStart(good[0] if good else None, bad[0] if bad else (run, outcome))
 
 
-def _exhibit(connection: Connection, result: Result | None) -> Exhibit | None:
-    return next(iter(exhibits_of(connection, result[0], [result[1]])), None) if result else None
+def _result_view(connection: Connection, result: Result | None) -> ResultView | None:
+    return next(iter(result_views(connection, result[0], [result[1]])), None) if result else None
 
 
 @router.get("/case")
 def case_page(
-    service: Served, request: Request, suite: str, name: str, environment: str = "", run: str = "", page: PageNumber = 1
+    service: AppContextDep,
+    request: Request,
+    suite: str,
+    name: str,
+    environment: str = "",
+    run: str = "",
+    page: PageNumber = 1,
 ) -> Response:
-    place, paging = Place(suite, environment), Paging(page, RESULTS_PER_PAGE)
+    place, paging = SuiteScope(suite, environment), Paging(page, RESULTS_PER_PAGE)
     with service.database.reading() as connection:
         # One more than is shown tells whether there is another page, and what the oldest one shown changed from.
         timeline = case_timeline(connection, place, name, limit=paging.limit + 1, offset=paging.offset)
@@ -76,7 +82,7 @@ def case_page(
             if wanted.suite != suite or not (found := outcomes_of(connection, wanted.seq, [name])):
                 raise HTTPException(404, f"That run has no result for {preview(name)}.")
             chosen = wanted, found[0]
-        place, changes = Place(suite, chosen[0].environment), []
+        place, changes = SuiteScope(suite, chosen[0].environment), []
         onset = _onset(connection, place, *chosen) if chosen[1].status in ("fail", "error") else None
         if onset and onset.last_good:
             (bad_run, bad), good_run = onset.first_bad, onset.last_good[0]
@@ -88,11 +94,11 @@ def case_page(
             suite=suite,
             name=name,
             environment=place.environment,
-            chosen=_exhibit(connection, chosen),
+            chosen=_result_view(connection, chosen),
             trials=trials_of(connection, chosen[0].seq, chosen[1].position) if chosen[1].trials > 1 else [],
             newest=newest[0],
-            last_good=_exhibit(connection, onset.last_good if onset else None),
-            first_bad=_exhibit(connection, onset.first_bad if onset else None),
+            last_good=_result_view(connection, onset.last_good if onset else None),
+            first_bad=_result_view(connection, onset.first_bad if onset else None),
             changes=changes,
             timeline=timeline,
             paging=paging,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evald.records.runs import Run
-from evald.web.wording import amount, duration, percent
+from evald.web.formatting import amount, duration, percent
 
 WIDTH, HEIGHT = 300, 60
 Summary = dict[str, Any]

@@ -29,7 +29,7 @@ class Row:
     results: int
 
 
-def troubled_first(names: Iterable[str], latest: Mapping[str, str], troubles: Counter[str]) -> list[str]:
+def worst_first(names: Iterable[str], latest: Mapping[str, str], troubles: Counter[str]) -> list[str]:
     return sorted(names, key=lambda name: (URGENCY.get(latest.get(name, ""), len(URGENCY)), -troubles.get(name, 0)))
 
 

@@ -5,14 +5,15 @@ from datetime import datetime
 
 from fastapi import APIRouter, Request, Response
 
-from evald.records.runs import Run, utc_now
-from evald.store import listings, notices, runs, timelines, totals
+from evald.clock import utc_now
+from evald.records.runs import Run
+from evald.store import daemon_state, listings, runs, timelines, totals
 from evald.store.schedules import schedule_states
 from evald.web import actions
 from evald.web.api.paging import PageNumber, Paging
+from evald.web.context import AppContextDep
 from evald.web.pages.charts import Chart, pass_rate_chart
 from evald.web.pages.render import render
-from evald.web.service import Served
 
 SUITES_PER_PAGE, STRIP_RUNS, MAX_INCIDENTS, MAX_DELIVERIES = 24, 20, 8, 3
 router = APIRouter()
@@ -32,7 +33,7 @@ class Card:
 
 
 @router.get("/")
-def home(service: Served, request: Request, page: PageNumber = 1) -> Response:
+def home(service: AppContextDep, request: Request, page: PageNumber = 1) -> Response:
     configured = {(suite.name, suite.environment): suite for suite in service.project().suites.values()}
     paging, now = Paging(page, SUITES_PER_PAGE), utc_now()
     with service.database.reading() as connection:
@@ -46,8 +47,8 @@ def home(service: Served, request: Request, page: PageNumber = 1) -> Response:
         states = schedule_states(connection)
 
         def card(place: tuple[str, str]) -> Card:
-            recent = timelines.finished_runs(connection, timelines.Place(*place), limit=STRIP_RUNS)[::-1]
-            switches = actions.switches_of(configured[place], states, now=now) if place in configured else []
+            recent = timelines.finished_runs(connection, timelines.SuiteScope(*place), limit=STRIP_RUNS)[::-1]
+            switches = actions.schedule_statuses(configured[place], states, now=now) if place in configured else []
             return Card(
                 suite=place[0],
                 environment=place[1],
@@ -67,5 +68,5 @@ def home(service: Served, request: Request, page: PageNumber = 1) -> Response:
             total=len(places),
             incidents=listings.list_incidents(connection, state="open", limit=MAX_INCIDENTS),
             undelivered=listings.list_deliveries(connection, state="failed", limit=MAX_DELIVERIES),
-            rejected=notices.rejected_config(connection),
+            rejected=daemon_state.rejected_config(connection),
         )

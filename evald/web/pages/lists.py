@@ -6,15 +6,15 @@ from fastapi import APIRouter, Request, Response
 
 from evald.store import listings, runs
 from evald.web.api.paging import PageNumber, Paging
+from evald.web.context import AppContextDep
 from evald.web.pages.render import render
-from evald.web.service import Served
 
 ROWS = 50
 router = APIRouter(prefix="/ui")
 
 
 @router.get("/runs")
-def runs_page(service: Served, request: Request, suite: str = "", page: PageNumber = 1) -> Response:
+def runs_page(service: AppContextDep, request: Request, suite: str = "", page: PageNumber = 1) -> Response:
     paging = Paging(page, ROWS)
     with service.database.reading() as connection:
         found = runs.list_runs(connection, suite=suite or None, limit=ROWS, offset=paging.offset)
@@ -24,7 +24,7 @@ def runs_page(service: Served, request: Request, suite: str = "", page: PageNumb
 
 @router.get("/incidents")
 def incidents_page(
-    service: Served, request: Request, state: Literal["open", "closed"] = "open", page: PageNumber = 1
+    service: AppContextDep, request: Request, state: Literal["open", "closed"] = "open", page: PageNumber = 1
 ) -> Response:
     paging = Paging(page, ROWS)
     with service.database.reading() as connection:
@@ -34,7 +34,7 @@ def incidents_page(
 
 @router.get("/deliveries")
 def deliveries_page(
-    service: Served, request: Request, state: Literal["failed"] | None = None, page: PageNumber = 1
+    service: AppContextDep, request: Request, state: Literal["failed"] | None = None, page: PageNumber = 1
 ) -> Response:
     paging = Paging(page, ROWS)
     with service.database.reading() as connection:

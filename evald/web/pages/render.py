@@ -13,9 +13,9 @@ from markupsafe import Markup
 
 from evald import __version__
 from evald.alerts.changes import in_words
-from evald.records.runs import iso, utc_now
+from evald.clock import iso, utc_now
 from evald.redact import printable
-from evald.web import wording
+from evald.web import formatting
 from evald.web.links import Links
 
 FOLDER = Path(__file__).parents[1]
@@ -49,9 +49,16 @@ def _templates(root: str) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    filters = (wording.amount, wording.as_json, wording.clipped, wording.counted, wording.duration, wording.percent)
-    environment.filters |= {each.__name__: each for each in (*filters, wording.standing, in_words, iso)}
-    environment.filters["distance"] = lambda moment: wording.distance(moment, now=utc_now())
+    filters = (
+        formatting.amount,
+        formatting.as_json,
+        formatting.clipped,
+        formatting.counted,
+        formatting.duration,
+        formatting.percent,
+    )
+    environment.filters |= {each.__name__: each for each in (*filters, formatting.standing, in_words, iso)}
+    environment.filters["distance"] = lambda moment: formatting.distance(moment, now=utc_now())
     environment.globals |= {"links": Links(root), "glyphs": GLYPHS, "style": Markup(STYLE), "version": __version__}
     return environment
 

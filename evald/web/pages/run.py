@@ -6,9 +6,9 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from sqlalchemy import Connection
 
 from evald.alerts.changes import distinct
-from evald.alerts.events import Comparison
-from evald.analysis.allowance import Allowance
+from evald.alerts.events import SinceLastGood
 from evald.analysis.compare import compare_runs
+from evald.analysis.triage_budget import TriageBudget
 from evald.records.results import CaseStatus, Outcome
 from evald.records.runs import Run
 from evald.store import listings, timelines
@@ -16,11 +16,11 @@ from evald.store.diagnoses import stored_diagnoses
 from evald.store.incidents import compare_with_last_good
 from evald.web import actions
 from evald.web.api.paging import PageNumber, Paging
-from evald.web.pages.exhibits import exhibits_of
+from evald.web.context import AppContextDep
 from evald.web.pages.render import render
-from evald.web.service import Served
+from evald.web.pages.result_views import result_views
 
-CASES_PER_PAGE, MAX_EXHIBITS = 100, 10
+CASES_PER_PAGE, MAX_VIEWS = 100, 10
 # How far back a run's page looks for a last good result. A case's own page has no such limit.
 EARLIER_RUNS = 100
 router = APIRouter(prefix="/ui")
@@ -28,22 +28,22 @@ router = APIRouter(prefix="/ui")
 
 def _since_last_good(
     connection: Connection, run: Run, failures: Sequence[Outcome], earlier: Sequence[Run]
-) -> dict[str, Comparison]:
+) -> dict[str, SinceLastGood]:
     last_good = timelines.last_good_runs(connection, [each.seq for each in earlier], [each.name for each in failures])
     return compare_with_last_good(connection, run, failures, last_good) if last_good else {}
 
 
 @router.get("/runs/{run_id}")
 def run_page(
-    service: Served, request: Request, run_id: str, status: CaseStatus | None = None, page: PageNumber = 1
+    service: AppContextDep, request: Request, run_id: str, status: CaseStatus | None = None, page: PageNumber = 1
 ) -> Response:
     paging = Paging(page, CASES_PER_PAGE)
     with service.database.reading() as connection:
         run = actions.stored_run(connection, run_id)
         counts = listings.status_counts(connection, run)
         outcomes = listings.worst_first(connection, run, status=status, limit=paging.limit, offset=paging.offset)
-        failures = [outcome for outcome in outcomes if outcome.status in ("fail", "error")][:MAX_EXHIBITS]
-        place = timelines.Place(run.suite, run.environment)
+        failures = [outcome for outcome in outcomes if outcome.status in ("fail", "error")][:MAX_VIEWS]
+        place = timelines.SuiteScope(run.suite, run.environment)
         earlier = timelines.finished_runs(connection, place, limit=EARLIER_RUNS if failures else 1, before=run.seq)
         comparisons = _since_last_good(connection, run, failures, earlier)
         return render(
@@ -51,13 +51,13 @@ def run_page(
             "run",
             run=run,
             counts=counts,
-            exhibits=sorted(exhibits_of(connection, run, failures), key=lambda each: failures.index(each.outcome)),
+            views=sorted(result_views(connection, run, failures), key=lambda each: failures.index(each.outcome)),
             others=outcomes[len(failures) :],
             comparisons=comparisons,
             changes=distinct([*run.model_changes, *(each for one in comparisons.values() for each in one.changes)]),
             previous=earlier[0] if earlier else None,
             diagnoses=stored_diagnoses(connection, run),
-            allowance=Allowance().in_words(),
+            triage_budget=TriageBudget().in_words(),
             status=status,
             paging=paging,
             total=counts.get(status, 0) if status else sum(counts.values()),
@@ -65,11 +65,11 @@ def run_page(
 
 
 @router.get("/compare")
-def compare_page(service: Served, request: Request, a: str, b: str) -> Response:
+def compare_page(service: AppContextDep, request: Request, a: str, b: str) -> Response:
     with service.database.reading() as connection:
         before, after = actions.stored_run(connection, a), actions.stored_run(connection, b)
         if not (before.ended and after.ended):
             raise HTTPException(409, "Runs can be compared once both have ended.")
-        choices = timelines.finished_runs(connection, timelines.Place(after.suite), limit=EARLIER_RUNS)
+        choices = timelines.finished_runs(connection, timelines.SuiteScope(after.suite), limit=EARLIER_RUNS)
         choices += {run.id: run for run in (after, before) if run not in choices}.values()
         return render(request, "compare", comparison=compare_runs(connection, before, after), choices=choices)

@@ -7,29 +7,29 @@ import structlog
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from evald.records.runs import utc_now
+from evald.clock import utc_now
 from evald.web import access
+from evald.web.context import AppContext, AppContextDep
 from evald.web.pages.render import render
-from evald.web.service import Served, Service
 
 log = structlog.get_logger()
 router = APIRouter()
 OWN_PAGE = re.compile(r"/ui/(runs|suites|case|compare|incidents|deliveries)[!-\[\]-~]*")
 
 
-def _go_on(service: Service, wanted: str) -> Response:
+def _go_on(service: AppContext, wanted: str) -> Response:
     return RedirectResponse(service.root + (wanted if OWN_PAGE.fullmatch(wanted) else "/"), 303)
 
 
 @router.get(access.SIGN_IN)
-def sign_in_page(service: Served, request: Request, next: str = "") -> Response:
+def sign_in_page(service: AppContextDep, request: Request, next: str = "") -> Response:
     if not service.settings.api_token:
         return _go_on(service, next)
     return render(request, "sign_in", next=next, wrong=False)
 
 
 @router.post(access.SIGN_IN)
-async def sign_in(service: Served, request: Request, next: str = "") -> Response:
+async def sign_in(service: AppContextDep, request: Request, next: str = "") -> Response:
     if not (token := service.settings.api_token):
         return _go_on(service, next)
     form = dict(parse_qsl((await request.body()).decode(errors="replace")))
@@ -50,7 +50,7 @@ async def sign_in(service: Served, request: Request, next: str = "") -> Response
 
 
 @router.post("/ui/sign-out")
-def sign_out(service: Served) -> Response:
+def sign_out(service: AppContextDep) -> Response:
     response = RedirectResponse(service.root + access.SIGN_IN, 303)
     response.delete_cookie(access.cookie_name(service.settings))
     return response

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 
 from fastapi import APIRouter, Request, Response
 
+from evald.clock import utc_now
 from evald.records.results import CaseStatus
-from evald.records.runs import utc_now
 from evald.store import listings, runs, timelines, totals
 from evald.store.schedules import schedule_states
 from evald.web import actions
 from evald.web.api.paging import PageNumber, Paging
+from evald.web.context import AppContextDep
 from evald.web.pages import grid
 from evald.web.pages.charts import suite_charts
 from evald.web.pages.render import render
-from evald.web.service import Served
 
 GRID_RUNS, CASES_PER_PAGE, MAX_INCIDENTS, MAX_TAGS = 30, 50, 5, 30
 router = APIRouter(prefix="/ui")
@@ -22,7 +22,7 @@ router = APIRouter(prefix="/ui")
 
 @router.get("/suites/{name:path}")
 def suite_page(
-    service: Served,
+    service: AppContextDep,
     request: Request,
     name: str,
     environment: str = "",
@@ -37,14 +37,14 @@ def suite_page(
         if not (newest := runs.list_runs(connection, suite=name, limit=1)):
             suite = actions.configured_suite(service, name)
         environment = environment or (suite or newest[0]).environment
-        recent = timelines.finished_runs(connection, timelines.Place(name, environment), limit=GRID_RUNS)
+        recent = timelines.finished_runs(connection, timelines.SuiteScope(name, environment), limit=GRID_RUNS)
         tags: Mapping[str, Sequence[str]] = (
             {case.name: case.tags for case in suite.cases} if suite else timelines.planned_tags(connection, recent)
         )
         latest, needle = timelines.latest_statuses(connection, recent), search.strip().casefold()
         tagged = [case for case in tags if (not tag or tag in tags[case]) and needle in case.casefold()]
         chosen = [case for case in tagged if latest.get(case) == status] if status else tagged
-        names = grid.troubled_first(chosen, latest, timelines.trouble_counts(connection, recent))
+        names = grid.worst_first(chosen, latest, timelines.non_pass_counts(connection, recent))
         names, columns = names[paging.offset :][: paging.limit], recent[::-1]
         cells = timelines.cells(connection, [run.seq for run in recent], names)
         rows = [grid.row_of(case, columns, cells) for case in names]
@@ -55,7 +55,7 @@ def suite_page(
             environment=environment,
             environments=sorted({each.environment for each in totals.totals(connection) if each.suite == name}),
             runnable=suite is not None and suite.environment == environment,
-            switches=actions.switches_of(suite, schedule_states(connection), now=utc_now()) if suite else None,
+            switches=actions.schedule_statuses(suite, schedule_states(connection), now=utc_now()) if suite else None,
             unended=[run for run in runs.unended_runs(connection) if run.suite == name],
             incidents=listings.list_incidents(connection, suite=name, state="open", limit=MAX_INCIDENTS),
             charts=suite_charts(columns),

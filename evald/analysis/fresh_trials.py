@@ -1,0 +1,73 @@
+"""Fresh trials of cases that failed. They are stored nowhere, so they move no incident and no past."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+import structlog
+
+from evald.analysis.causes import Findings
+from evald.analysis.stopping_rules import compare_with_usual
+from evald.analysis.triage_budget import TriageBudget
+from evald.concurrency import uninterrupted
+from evald.config.case import CaseConfig
+from evald.config.fields import canonical_json, fingerprint
+from evald.records.trials import Trial, record_of
+from evald.runner.environment import run_environment_hook, wait_until_ready
+from evald.runner.hooks import HookFailed
+from evald.runner.trial import TrialRunner
+
+log = structlog.get_logger()
+MAX_ERRORS = 3
+TRIALS_WITH_NO_RECORD = 10
+
+
+@asynccontextmanager
+async def prepared(runner: TrialRunner) -> AsyncIterator[None]:
+    """The environment as a run would find it. Raises NoVerdict if it can't be had."""
+    resources = runner.resources
+    environment = resources.project.environment_of(resources.suite)
+    await wait_until_ready(environment, resources.http, asyncio.Event())
+    try:
+        await run_environment_hook(resources, environment.setup, "setup", runner.facts)
+        yield
+    finally:
+        try:
+            await uninterrupted(run_environment_hook(resources, environment.teardown, "teardown", runner.facts))
+        except HookFailed as error:
+            log.warning("hook.failed", error=str(error))
+
+
+def _moved_on(runner: TrialRunner, case: CaseConfig, found: Findings, trials: list[Trial]) -> str | None:
+    then, models = found.outcome.model, {t.transcript.model for t in trials if t.transcript and t.transcript.model}
+    if then and models and then not in models:
+        return f"the model is now {min(models)}, not {then}"
+    version = fingerprint(canonical_json(runner.resources.target_for(case).config.redacted()))
+    return "its config has been edited" if version != found.outcome.target_version else None
+
+
+async def run_fresh_trials(
+    runner: TrialRunner, triage_budget: TriageBudget, case: CaseConfig, found: Findings
+) -> Findings:
+    trials: list[Trial] = []
+    limit = triage_budget.trials_per_case if found.usual else min(triage_budget.trials_per_case, TRIALS_WITH_NO_RECORD)
+    stopped = None
+    while len(trials) < limit and not (found.usual and compare_with_usual(record_of(trials), found.usual, last=False)):
+        if stopped := runner.budget_tracker.exhausted:
+            break
+        if not triage_budget.take_trial():
+            stopped = f"the budget of {triage_budget.trials} trials is spent"
+            break
+        runner.budget_tracker.take_attempt()
+        trials.append(await runner.run(case, len(trials) + 1))
+        if len(trials) - len(record_of(trials)) >= min(MAX_ERRORS, limit):
+            stopped = f"they got no verdict: {trials[-1].reason}"
+            break
+    record = record_of(trials)
+    return replace(
+        found,
+        fresh=record,
+        moved_on=_moved_on(runner, case, found, trials) if record else None,
+        gaps=[*found.gaps, f"Fresh trials stopped, as {stopped}"] if stopped else found.gaps,
+    )

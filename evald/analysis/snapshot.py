@@ -1,0 +1,125 @@
+"""Cases that expect the tool calls which a run made."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+from sqlalchemy import Connection
+
+from evald.analysis.failure_context import case_as_run
+from evald.analysis.lint import LIVE_TAG
+from evald.analysis.tools import DELEGATION
+from evald.checks.tools import check_tools
+from evald.config.case import AgnoCase, CaseConfig
+from evald.config.fields import MAX_NAME_LENGTH, tag_keys
+from evald.config.matchers import MATCHERS
+from evald.records.results import CaseDetail, Outcome
+from evald.records.runs import Run
+from evald.records.transcript import ToolCall
+from evald.records.trials import Trial
+from evald.redact import MASK
+from evald.runner.trial_ids import TRIAL_ID, case_for_trial
+from evald.store.plans import case_definitions
+from evald.store.results import PAGE, case_results, trials_of
+
+PINNED_TAG = "pinned"
+CARRIED_KEYS = ("context", "timeout_seconds", "setup", "teardown")
+# Past these, an argument is prose or a document, which no agent repeats to the letter.
+MAX_ARGUMENT_LENGTH, MAX_CONTAINERS = 500, 20
+# What storing leaves in place of a secret, a character that can't be stored, or a number that isn't finite.
+ALTERED = re.compile(rf'{re.escape(MASK)}|\\\\u(0000|d[89a-f])|"(nan|-?inf)"')
+
+
+@dataclass(frozen=True, slots=True)
+class CaseSnapshot:
+    outcome: Outcome
+    # The new case's keys, or why there is none.
+    keys: dict[str, Any] | None = None
+    why_not: str | None = None
+
+
+def _calls(trial: Trial) -> Sequence[ToolCall]:
+    return (trial.transcript and trial.transcript.tool_calls) or ()
+
+
+def _repeatable_arguments(call: ToolCall, trial: Trial) -> dict[str, Any]:
+    kept: dict[str, Any] = {}
+    for key, value in call.arguments.items() if isinstance(call.arguments, dict) else ():
+        if call.name in DELEGATION and key == "task":
+            continue  # The leader words it anew each time.
+        text = json.dumps({key: value}, ensure_ascii=False)
+        too_big = len(text) > MAX_ARGUMENT_LENGTH or text.count("{") + text.count("[") > MAX_CONTAINERS
+        own_to_trial = trial.session_id and trial.session_id in text
+        if not (too_big or own_to_trial or key in MATCHERS or ALTERED.search(text) or TRIAL_ID.search(text)):
+            kept |= json.loads(text.replace(trial.trial_id, "{{trial_id}}"))
+    return kept
+
+
+def _as_expected(value: Any) -> Any:
+    """A tool's own `$` key must not be read as a matcher."""
+    return {"$literal": value} if isinstance(value, dict | list) and '"$' in json.dumps(value) else value
+
+
+def _entries(trials: Sequence[Trial]) -> Iterator[dict[str, Any]]:
+    """What all of the trials have in common. Calls of one tool are paired in the order that they were made."""
+    for name in dict.fromkeys(call.name for trial in trials for call in _calls(trial)):
+        clean = [[_repeatable_arguments(c, t) for c in _calls(t) if (c.name, c.status) == (name, "ok")] for t in trials]
+        if not all(clean):
+            yield {"name": name, "times": {"min": 0}}
+        for first, *others in zip(*clean, strict=False):
+            same = [key for key in first if all(key in other and other[key] == first[key] for other in others)]
+            yield {"name": name} | ({"arguments": {key: _as_expected(first[key]) for key in same}} if same else {})
+
+
+def _holds(keys: dict[str, Any], trials: Sequence[Trial]) -> bool:
+    try:
+        case = CaseConfig.model_validate(keys)
+    except ValidationError:
+        return False
+    return all(t.transcript and check_tools(case_for_trial(case, t.trial_id), t.transcript).passed for t in trials)
+
+
+def _pin(result: CaseDetail, case: CaseConfig | None, all_trials: Sequence[Trial]) -> CaseSnapshot:
+    outcome = result.outcome
+    visible = [t for t in all_trials if t.transcript and t.transcript.tool_calls is not None]
+    trials = [trial for trial in visible if trial.status == "pass"] or visible
+    if not trials:
+        answered = any(trial.transcript for trial in all_trials)
+        return CaseSnapshot(
+            outcome, why_not="the reply doesn't show its tool calls" if answered else "it got no answer"
+        )
+    if case is None:
+        return CaseSnapshot(outcome, why_not="it can't be restored as the run had it")
+    if isinstance(case, AgnoCase):
+        return CaseSnapshot(outcome, why_not="its agent is in an Agno evals file, and a suite's cases need a target")
+    if any(trial.called_forbidden_tool for trial in trials):
+        return CaseSnapshot(outcome, why_not="it called a forbidden tool")
+    definition, suffix = json.loads(case.definition), f"_{PINNED_TAG}"
+    keys = {
+        "name": outcome.name + suffix if len(outcome.name + suffix) <= MAX_NAME_LENGTH else outcome.name,
+        "input": case.input[0] if len(case.input) == 1 else list(case.input),
+        "tags": [PINNED_TAG, LIVE_TAG] if LIVE_TAG in tag_keys(result.tags) else [PINNED_TAG],
+        "target": outcome.target,
+        **{key: definition[key] for key in CARRIED_KEYS if key in definition},
+        "expected_tool_calls": list(_entries(trials)),
+        "allow_additional_tool_calls": False,
+    }
+    return (
+        CaseSnapshot(outcome, keys)
+        if _holds(keys, trials)
+        else CaseSnapshot(outcome, why_not="its calls can't be written as a case")
+    )
+
+
+def snapshots_of(connection: Connection, run: Run, live_cases: Sequence[CaseConfig]) -> list[CaseSnapshot]:
+    live, pins = {case.name: case for case in live_cases}, list[CaseSnapshot]()
+    while page := case_results(connection, run, after=pins[-1].outcome.position if pins else -1, limit=PAGE):
+        definitions = case_definitions(connection, [result.outcome.case_version for result in page])
+        for result in page:
+            outcome = result.outcome
+            case = case_as_run(outcome, definitions.get(outcome.case_version, {}), live.get(outcome.name))
+            pins.append(_pin(result, case, trials_of(connection, run.seq, outcome.position)))
+    return pins

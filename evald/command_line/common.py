@@ -1,0 +1,65 @@
+"""What the commands share."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from evald.config.settings import Settings
+    from evald.store.database import Database
+
+
+def _remember_config(context: click.Context, _: click.Parameter, value: Path | None) -> None:
+    if value:
+        context.meta["config"] = value
+
+
+config_option = click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    expose_value=False,
+    callback=_remember_config,
+    metavar="FILE",
+    help="The config file. Default: EVALD_CONFIG, or config/evald.yaml.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+tag_option = click.option(
+    "--tag", "tags", multiple=True, help="Only cases with this tag. Repeat it for any of several."
+)
+
+
+def start(*, log_level: str = "warning") -> "Settings":
+    """Read the settings, and set up logging."""
+    from evald.command_line.logs import configure_logs
+    from evald.config.settings import load_settings
+
+    settings = load_settings(click.get_current_context().meta.get("config"))
+    configure_logs(settings.log_format, settings.log_level or log_level)
+    return settings
+
+
+def open_database(settings: "Settings") -> "Database":
+    """It is closed when the command ends."""
+    from evald.clock import utc_now
+    from evald.store.database import Database
+    from evald.store.finish import any_abandoned, end_abandoned
+
+    database = click.get_current_context().with_resource(Database.open(settings.database_url))
+    with database.reading() as connection:
+        found_abandoned = any_abandoned(connection, now=utc_now())
+    if found_abandoned:
+        with database.writing() as connection:
+            end_abandoned(connection, now=utc_now())
+    return database
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def warn(message: str) -> None:
+    from evald.redact import printable
+
+    click.echo(f"warning: {printable(message)}", err=True)

@@ -1,0 +1,67 @@
+"""A comparison of two runs, for the terminal."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+
+from evald.alerts.changes import in_words
+from evald.analysis.compare import CaseChange, Measure, RunComparison
+from evald.command_line.common import warn
+from evald.records.runs import Run
+from evald.redact import one_line
+from evald.report.summary import counts_in_words
+from evald.report.text import new_console, plain
+from evald.store.pairs import CaseStatusRow
+
+MAX_LINES = 30
+
+
+def warn_of_unlike_runs(a: Run, b: Run) -> None:
+    if a.suite != b.suite:
+        warn(f"the runs are of different suites, `{a.suite}` and `{b.suite}`.")
+    for run in (a, b):
+        if not run.ended:
+            warn(f"run {run.id[:8]} is still {run.state}, so the cases that it hasn't reached count as absent.")
+
+
+def _section(console: Console, title: str, lines: Sequence[str]) -> None:
+    console.print(plain(f"\n{title}", "bold"))
+    for line in lines[:MAX_LINES]:
+        console.print(plain(f"  {one_line(line, 400)}"), soft_wrap=True)
+    if len(lines) > MAX_LINES:
+        console.print(plain(f"  … and {len(lines) - MAX_LINES} more, which --json lists", "dim"))
+
+
+def _case(standing: CaseStatusRow) -> str:
+    return f"{standing.name} ({standing.status})" + ("" if standing.passed else f": {standing.reason}")
+
+
+def _calls(shift: CaseChange) -> str:
+    return f"{shift.name}: {', '.join(shift.before) or 'none'} → {', '.join(shift.after) or 'none'}"
+
+
+def _measure(console: Console, title: str, measure: Measure, pattern: str) -> None:
+    def move(before: float | None, after: float | None) -> str:
+        return f"{pattern.format(before)} → {pattern.format(after)}"
+
+    if measure.before is not None:
+        lines = [f"{shift.name}: {move(shift.before, shift.after)}" for shift in measure.cases]
+        _section(console, f"{title}: {move(measure.before, measure.after)}", lines)
+
+
+def print_comparison(comparison: RunComparison) -> None:
+    console = new_console()
+    for label, run in (("From", comparison.a), ("To  ", comparison.b)):
+        counts = counts_in_words(run.summary) if run.summary else run.state
+        when = f"{run.started_at or run.queued_at:%Y-%m-%d %H:%M} UTC"
+        console.print(plain(f"{label} {run.id[:8]}  {when}  {run.suite}  {counts}"), soft_wrap=True)
+    sections = {key.replace("_", " ").capitalize(): [*map(_case, each)] for key, each in comparison.groups.items()}
+    if not any(sections.values()):
+        console.print("\nThe same cases passed in both.")
+    sections["What changed"] = [*map(in_words, comparison.changes)]
+    sections["Tool calls"] = [*map(_calls, comparison.tool_calls)]
+    for title, lines in sections.items():
+        if lines:
+            _section(console, f"{title} ({len(lines)})", lines)
+    _measure(console, "Median latency", comparison.latency, "{:.3f} s")
+    _measure(console, "Tokens for one trial of each case", comparison.tokens, "{:,.0f}")

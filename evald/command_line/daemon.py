@@ -1,0 +1,41 @@
+"""What `evald serve` and `evald worker` do before and after the daemon answers for itself."""
+
+import os
+import signal
+import threading
+
+from evald.command_line.common import start
+
+# Hooks and agents inherit the environment, and have no business with evald's own API.
+PRIVATE_VARIABLES = ("EVALD_API_TOKEN", "EVALD_API_TOKEN_FILE")
+
+
+def _leave_if_stopped_while_starting() -> None:
+    """Until the event loop takes the signals over, a stop is a clean stop, and a reload is nothing to die of.
+
+    A handler would not do: it runs in the main thread, which may be waiting for an import that hangs.
+    """
+    signals, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+    signal.set_wakeup_fd(wakeup)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+
+    def watch() -> None:
+        while os.read(signals, 1)[0] not in (signal.SIGTERM, signal.SIGINT):
+            pass
+        os._exit(0)
+
+    threading.Thread(target=watch, name="early signals", daemon=True).start()
+
+
+def become_daemon(*, serves: bool) -> None:
+    _leave_if_stopped_while_starting()
+    settings = start(log_level="info")
+    for name in PRIVATE_VARIABLES:
+        os.environ.pop(name, None)
+    from evald.daemon.main import run_daemon
+
+    run_daemon(settings, serves=serves)
+    # Python's own exit would wait for a thread that a hung database holds, and fail on a log that can't be flushed.
+    os._exit(0)

@@ -1,0 +1,199 @@
+"""What `evald run` does."""
+
+import asyncio
+import json
+import math
+import signal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from evald.command_line.common import open_database, warn
+from evald.command_line.selection import Selection, load_suites, select, unselected_names, unused_tags
+from evald.config.project import Project
+from evald.config.settings import Settings
+from evald.errors import EvaldError
+from evald.records.runs import Run, RunOptions
+from evald.report.baseline import known_failures
+from evald.report.batch import RunBatch
+from evald.report.json_file import write_json
+from evald.report.junit import write_junit
+from evald.report.markdown import write_markdown
+from evald.report.progress import MAX_CASES_SHOWN, CompactProgress, VerboseProgress
+from evald.report.summary import print_summary
+from evald.report.text import count, new_console, plain
+from evald.runner.foreground import ForegroundRunner
+from evald.store import outbox
+from evald.store.database import Database
+from evald.store.runs import unended_runs
+from evald.transport.http import HttpClient
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunArguments:
+    suites: Sequence[str]
+    tags: Sequence[str]
+    names: Sequence[str]
+    environment: str | None
+    trials: int | None
+    timeout: float | None
+    only_list: bool
+    verbose: bool
+    json_output: Path | None
+    junit: Path | None
+    markdown: Path | None
+    baseline: Path | None
+    confirm: bool
+    notify: bool
+    reason: str | None
+
+
+def _write(path: Path, write: Callable[[Any], object], mode: str = "w") -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open(mode, encoding="utf-8") as file:
+            write(file)
+    except OSError as error:
+        raise EvaldError(f"Can't write {path}: {error.strerror}.") from None
+
+
+def _list(console: Console, selection: Selection, arguments: RunArguments) -> None:
+    listed: list[dict[str, Any]] = [
+        {
+            "suite": suite.name,
+            "name": case.name,
+            "target": suite.target_name(case),
+            "tags": list(case.tags),
+            "timeout_seconds": case.timeout_seconds or arguments.timeout or suite.settings.timeout_seconds,
+        }
+        for suite, cases in selection
+        for case in cases
+    ]
+    table = Table(title="Eval Cases")
+    for title in ("Suite", "Case", "Target", "Tags", "Timeout"):
+        table.add_column(title, overflow="fold")
+    for row in listed:
+        cells = (row["suite"], row["name"], row["target"], ", ".join(row["tags"]), f"{row['timeout_seconds']:g} s")
+        table.add_row(*map(plain, cells))
+    console.print(table)
+    if arguments.json_output:
+        _write(arguments.json_output, lambda file: json.dump({"cases": listed}, file, indent=2))
+
+
+def _warn_of_daemon(database: Database, selection: Selection) -> None:
+    with database.reading() as connection:
+        busy = {
+            run.environment: run for run in unended_runs(connection) if run.state == "running" and not run.foreground
+        }
+    for environment in sorted({suite.environment for suite, _ in selection} & set(busy)):
+        warn(
+            f"the daemon is running `{busy[environment].suite}` in the environment `{environment}` now, "
+            "and this run doesn't wait for it. `evald trigger --wait` takes its turn."
+        )
+
+
+async def _deliver_alerts(project: Project, settings: Settings, database: Database, http: HttpClient) -> None:
+    from evald.daemon.notifier import Notifier
+
+    notifier = Notifier(lambda: project, database, http, base_url=settings.url)
+    await asyncio.gather(*(notifier.send_all_due(channel.name) for channel in project.channels))
+    if waiting := [
+        each for each in await database.read(outbox.undelivered) if each.state == "pending" and each.last_error
+    ]:
+        warn(
+            f"{count(len(waiting), 'alert')} could not be delivered yet. The daemon, or the next --notify, tries again."
+        )
+
+
+def _cancel_on_signals(foreground: ForegroundRunner) -> None:
+    loop = asyncio.get_running_loop()
+
+    def cancel() -> None:
+        foreground.cancel()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL)
+        warn("cancelling, which waits for the teardowns. Interrupt again to stop at once.")
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, cancel)
+    # A terminal that closes, unless the command was started with nohup.
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        loop.add_signal_handler(signal.SIGHUP, foreground.cancel)
+
+
+async def _execute(
+    project: Project,
+    settings: Settings,
+    database: Database,
+    selection: Selection,
+    arguments: RunArguments,
+    console: Console,
+) -> list[Run]:
+    options = RunOptions(
+        confirm=arguments.confirm,
+        notify=arguments.notify,
+        trials=arguments.trials,
+        timeout_seconds=arguments.timeout,
+        tags=arguments.tags,
+        names=arguments.names,
+    )
+    total = sum(len(cases) for _, cases in selection)
+    async with HttpClient() as http:
+        foreground = ForegroundRunner(project, database, http, base_url=settings.url)
+        _cancel_on_signals(foreground)
+        with VerboseProgress(console) if arguments.verbose else CompactProgress(console, total=total) as observer:
+            runs = [
+                await foreground.run(suite, cases, options, reason=arguments.reason, observer=observer)
+                for suite, cases in selection
+            ]
+        if arguments.notify:
+            await _deliver_alerts(project, settings, database, http)
+    return runs
+
+
+def _fails_against(known: set[tuple[str | None, str]], batch: RunBatch, console: Console) -> bool:
+    failures = [(c["suite"], c["name"]) for c in batch.cases(not_passed=True) if not (c["passed"] or c["muted"])]
+    new = [name for suite, name in failures if (suite, name) not in known and (None, name) not in known]
+    words = f"Against the baseline: {count(len(new), 'new failure')}, {len(failures) - len(new)} known"
+    console.print(plain(f"{words}. New: {', '.join(new[:20])}" if new else f"{words}."), soft_wrap=True)
+    return bool(new) or batch.is_broken
+
+
+def run(settings: Settings, arguments: RunArguments) -> int:
+    """Returns the exit status."""
+    if arguments.timeout is not None and math.isnan(arguments.timeout):
+        raise EvaldError("--timeout should be a number of seconds.")
+    project, suites = load_suites(settings.config, arguments.suites, arguments.environment)
+    selection, console = select(suites, tags=arguments.tags, names=arguments.names), new_console()
+    for tag in unused_tags(selection, arguments.tags):
+        warn(f"no selected case has the tag `{tag}`.")
+    for name in unselected_names(selection, arguments.names):
+        warn(f"the case `{name}` is left out, as it has none of the tags.")
+    if arguments.only_list:
+        _list(console, selection, arguments)
+        return 0
+    for suite, cases in selection:
+        project.require_to_run(suite, cases)
+    if arguments.notify:
+        project.require(("notify",))
+    known = known_failures(arguments.baseline) if arguments.baseline else None
+    files = ((arguments.json_output, write_json), (arguments.junit, write_junit), (arguments.markdown, write_markdown))
+    reports = [(path, write) for path, write in files if path]
+    for path, _ in reports:
+        _write(path, lambda file: None, "a")  # A path that can't be written is found before the run is paid for.
+
+    database = open_database(settings)
+    _warn_of_daemon(database, selection)
+    batch = RunBatch(database, asyncio.run(_execute(project, settings, database, selection, arguments, console)))
+    shown = batch.cases(not_passed=batch.summary["total"] > MAX_CASES_SHOWN)
+    print_summary(console, batch.summary, shown, [each.to_json() for each in batch.runs])
+    for path, write in reports:
+        _write(path, partial(write, batch))
+    failed = batch.summary["status"] != "PASS" if known is None else _fails_against(known, batch, console)
+    return int(failed)

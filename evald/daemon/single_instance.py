@@ -1,0 +1,33 @@
+"""SQLite has one daemon. The lock is the kernel's, so it ends with the process, however that ends."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from evald.errors import EvaldError
+
+
+@contextmanager
+def single_instance(database_file: Path) -> Iterator[None]:
+    real = database_file.resolve()
+    try:
+        real.parent.mkdir(parents=True, exist_ok=True)
+        file = real.with_name(f"{real.name}.lock").open("a+b", buffering=0)
+    except OSError as error:
+        raise EvaldError(f"The database {database_file} can't be used: {error.strerror}.") from None
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.seek(0)
+            holder = file.read(20).decode(errors="replace").strip() or "unknown"
+            raise EvaldError(
+                f"Another evald daemon (process {holder}) is already using {database_file}. "
+                "SQLite allows one; stop it, or use PostgreSQL to run several."
+            ) from None
+        with suppress(OSError):  # The number is only for the message above, and the disk may be full.
+            file.truncate(0)
+            file.write(b"%d\n" % os.getpid())
+        yield

@@ -1,0 +1,86 @@
+"""What every request passes through: access, the limit on its body, and the headers of its reply."""
+
+from urllib.parse import quote
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from evald.clock import utc_now
+from evald.web import access
+from evald.web.context import AppContext
+from evald.web.links import Links
+from evald.web.pages.render import STYLE_HASH
+from evald.web.problems import is_page, problem
+
+MAX_BODY_BYTES = 4 * 2**20
+POLICY = (
+    f"default-src 'none'; style-src '{STYLE_HASH}'; script-src 'self'; connect-src 'self'; img-src data:; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+HEADERS = {
+    "Content-Security-Policy": POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    # With `no-referrer`, a browser sends the pages' own forms with the Origin `null`.
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+async def _read_body(request: Request) -> bytes | None:
+    """None if it is over the limit."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            return None
+    return bytes(body)
+
+
+class RequestGuard:
+    def __init__(self, app: ASGIApp, service: AppContext) -> None:
+        self._app, self._service = app, service
+
+    def _turn_away(self, request: Request) -> Response | None:
+        path, settings = request.scope["path"], self._service.settings
+        if (refusal := access.refusal(request.method, path, request.headers, settings, now=utc_now())) is None:
+            return None
+        if refusal.status == 401 and is_page(request) and "text/html" in request.headers.get("accept", ""):
+            query = request.scope["query_string"].decode("latin-1")
+            back = quote(path) + (f"?{query}" if query else "") if request.method == "GET" else None
+            return RedirectResponse(Links(self._service.root).to(access.SIGN_IN, next=back), 303)
+        return problem(request, refusal.status, refusal.message)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(HEADERS)
+            await send(message)
+
+        # A proxy may or may not take the path of EVALD_URL off.
+        if (root := self._service.root) and f"{scope['path']}/".startswith(f"{root}/"):
+            scope = {**scope, "path": scope["path"].removeprefix(root) or "/"}
+        # Uptime monitors ask with HEAD. The server leaves the body out.
+        if scope["method"] == "HEAD":
+            scope = {**scope, "method": "GET"}
+        request = Request(scope, receive)
+        if response := self._turn_away(request):
+            return await response(scope, receive, send_with_headers)
+        try:
+            body = await _read_body(request)
+        except ClientDisconnect:
+            return None
+        if body is None:
+            too_large = problem(request, 413, f"The request's body is over the limit of {MAX_BODY_BYTES >> 20} MiB.")
+            return await too_large(scope, receive, send_with_headers)
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def receive_again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return await self._app(scope, receive_again, send_with_headers)

@@ -1,0 +1,33 @@
+"""One result of a case, with all that a page shows of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection
+
+from evald.records.results import Outcome
+from evald.records.runs import Run
+from evald.records.trials import Trial
+from evald.store.listings import representative_results
+from evald.store.plans import case_definitions
+from evald.web.pages.calls import CallComparison, calls_of
+
+
+@dataclass(frozen=True, slots=True)
+class ResultView:
+    run: Run
+    outcome: Outcome
+    # The case as it was then.
+    case: dict[str, Any]
+    trial: Trial | None
+    calls: CallComparison | None
+
+
+def result_views(connection: Connection, run: Run, outcomes: Sequence[Outcome]) -> list[ResultView]:
+    definitions = case_definitions(connection, [outcome.case_version for outcome in outcomes])
+    found = []
+    for result in representative_results(connection, run, [outcome.position for outcome in outcomes]).values():
+        case, trial = definitions.get(result.outcome.case_version, {}), result.trial
+        found.append(ResultView(run, result.outcome, case, trial, calls_of(case, trial) if trial else None))
+    return found
