@@ -41,7 +41,7 @@ def _slot_problems(runs, schedules):
 def _was_rightly_given_up(run):
     """The faults aim at busy workers, so a run can really lose its worker more often than evald allows."""
     starts = run.claim // 2 + 1
-    return run.error.startswith("its worker") and MAX_CRASHES < run.barren_starts <= starts
+    return run.error.startswith("its worker") and MAX_CRASHES < run.crash_count <= starts
 
 
 def _case_problems(runs, results, trials, asked):
@@ -61,7 +61,7 @@ def _case_problems(runs, results, trials, asked):
             if result.status in ("pass", "fail"):
                 if [asked.get(trial.session_id) for trial in stored] != [result.name]:
                     yield f"{run.id} {result.name}: graded, but the target was never asked"
-            elif result.blame != "target" and not run.error:
+            elif result.error_source != "target" and not run.error:
                 yield f"{run.id} {result.name}: lost ({result.reason})"
 
 

@@ -34,6 +34,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _forget_secrets(monkeypatch):
     monkeypatch.setattr(redact, "_secrets", ())
+    monkeypatch.setattr(redact, "_ordinary", frozenset())
 
 
 @pytest.fixture(scope="session")

@@ -6,10 +6,10 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
-from evald.alerts.changes import distinct
 from evald.alerts.incidents import Assessment
+from evald.channels.base import Channel
 from evald.clock import iso
-from evald.config.channels import ChannelConfig
+from evald.records.changes import distinct
 from evald.records.incidents import Event, EventType, Incident
 from evald.records.results import Outcome
 from evald.records.runs import Run
@@ -23,7 +23,7 @@ MAX_CHANGES = 100
 class NotifyContext:
     """Who is told, and where the links lead."""
 
-    channels: Sequence[ChannelConfig]
+    channels: Sequence[Channel]
     base_url: str
 
     def run_url(self, run_id: str) -> str:

@@ -1,11 +1,11 @@
 """Decides what a finished run does to each case's past and to the open incidents."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from evald.records.incidents import CaseHistory, Incident, IncidentKind
+from evald.records.incidents import CaseHistory, Incident, IncidentKind, history_for
 from evald.records.results import Outcome
 from evald.records.runs import Run
 from evald.stats import has_sunk
@@ -57,7 +57,7 @@ def outage_in(outcomes: Sequence[Outcome], run_error: str | None) -> RunOutage |
             users["judge", outcome.judge_model].append(outcome)
     down = [outcome for outcome in ungraded if outcome.trials == 0 or outcome.status == "skipped"]
     for (role, _), group in users.items():
-        hit = [outcome for outcome in group if outcome.blame == role and not outcome.graded]
+        hit = [outcome for outcome in group if outcome.error_source == role and not outcome.graded]
         # If it went down in mid-run, the cases that found that out belong with those that were given up.
         if len(hit) == len(group) or any(outcome.trials == 0 for outcome in hit):
             down += [outcome for outcome in hit if outcome.trials and outcome.status != "skipped"]
@@ -78,6 +78,7 @@ def assess(
     outcomes: Sequence[Outcome],
     *,
     case_histories: dict[str, CaseHistory],
+    identities: Mapping[str, str],
     incidents: Sequence[Incident],
     case_names: Collection[str] | None,
     floor: float,
@@ -106,11 +107,10 @@ def assess(
 
     for outcome in outcomes:
         name = outcome.name
+        version = outcome.case_version
         if outcome.muted or name in explained or (case_names is not None and name not in case_names):
             continue
-        history = case_histories.get(name, CaseHistory(case_version=outcome.case_version)).for_version(
-            outcome.case_version
-        )
+        history = history_for(case_histories.get(name), identity=identities.get(version, version), version=version)
         incident = still_open.get(name)
         was_failing = incident is not None and incident.kind == "fail"
         # A failure that errors kept from being confirmed is no verdict either, and mustn't go unnoticed for ever.

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from evald.alerts.channels import Undeliverable
+from evald.channels import Undeliverable
 from evald.errors import NoVerdict, Transient
 from evald.records.incidents import Delivery
 from evald.transport.retry import backoff

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evald.alerts.changes import in_words
 from evald.analysis.stopping_rules import can_pass, compare_with_usual, may_be_luck, often_passes
+from evald.records.changes import in_words
 from evald.records.diagnoses import Cause
 from evald.records.results import Outcome
 from evald.redact import one_line
@@ -83,7 +83,7 @@ def without_fresh_trials(found: Findings) -> Explanation | None:
     """The causes that lie outside the agent. None means that the agent has to be tried."""
     outcome, rejection = found.outcome, found.rejection
     if not outcome.graded:
-        step = TIMEOUT_STEP if found.timed_out else NO_VERDICT_STEPS[outcome.blame]
+        step = TIMEOUT_STEP if found.timed_out else NO_VERDICT_STEPS[outcome.error_source]
         return Explanation("environment", f"No verdict could be reached: {outcome.reason or outcome.status}", step)
     if found.unknown_tools:
         evidence = f"The case expects {', '.join(found.unknown_tools)}, and the target has no such tool."

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from evald.alerts.changes import differences, distinct
+from evald.records.changes import differences, distinct
 from evald.records.runs import Run
 from evald.store.incidents import bumps_between, conditions_of
 from evald.store.pairs import CaseStatusRow, ResultPair, outcomes_named, pairs_of, statuses_outside

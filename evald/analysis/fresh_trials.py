@@ -12,7 +12,7 @@ from evald.analysis.stopping_rules import compare_with_usual
 from evald.analysis.triage_budget import TriageBudget
 from evald.concurrency import uninterrupted
 from evald.config.case import CaseConfig
-from evald.config.fields import canonical_json, fingerprint
+from evald.fingerprints import canonical_json, fingerprint
 from evald.records.trials import Trial, record_of
 from evald.runner.environment import run_environment_hook, wait_until_ready
 from evald.runner.hooks import HookFailed

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from evald.config.case import CaseConfig
-from evald.config.faults import ConfigFault, did_you_mean
-from evald.config.fields import tag_keys
+from evald.config.faults import ConfigFault
 from evald.config.suite import SourceLocation, Suite
+from evald.fields import tag_keys
 from evald.redact import preview
+from evald.suggestions import did_you_mean
 
 LIVE_TAG = "live"
 

@@ -14,8 +14,8 @@ from evald.analysis.lint import LIVE_TAG
 from evald.analysis.tools import DELEGATION
 from evald.checks.tools import check_tools
 from evald.config.case import AgnoCase, CaseConfig
-from evald.config.fields import MAX_NAME_LENGTH, tag_keys
 from evald.config.matchers import MATCHERS
+from evald.fields import MAX_NAME_LENGTH, tag_keys
 from evald.records.results import CaseDetail, Outcome
 from evald.records.runs import Run
 from evald.records.transcript import ToolCall

@@ -12,7 +12,7 @@ from evald.analysis.tools import ADDED_BY_AGNO, needed_tools, tools_of_target
 from evald.analysis.triage_budget import TriageBudget
 from evald.clock import utc_now
 from evald.config.case import AgnoCase, CaseConfig
-from evald.config.faults import ConfigError, did_you_mean
+from evald.config.faults import ConfigError
 from evald.config.project import Project
 from evald.config.suite import Suite, SuiteSettings
 from evald.errors import EvaldError, NoVerdict
@@ -29,6 +29,7 @@ from evald.store.database import Database
 from evald.store.diagnoses import save_diagnoses
 from evald.store.results import outcomes_of
 from evald.store.runs import unended_runs
+from evald.suggestions import did_you_mean
 from evald.transport.http import HttpClient
 
 # Few, so that a budget too small for every case decides some of them instead of none.

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from evald.alerts.changes import in_words
 from evald.analysis.compare import CaseChange, Measure, RunComparison
 from evald.command_line.common import warn
+from evald.records.changes import in_words
 from evald.records.runs import Run
 from evald.redact import one_line
 from evald.report.summary import counts_in_words

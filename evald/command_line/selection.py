@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evald.config.case import CaseConfig
-from evald.config.faults import did_you_mean
-from evald.config.fields import plain_name, tag_keys
 from evald.config.load import load_project
 from evald.config.load_suite import is_python
 from evald.config.project import Project
 from evald.config.suite import Suite
 from evald.errors import EvaldError
+from evald.fields import plain_name, tag_keys
 from evald.redact import preview
+from evald.suggestions import did_you_mean
 
 Selection = list[tuple[Suite, list[CaseConfig]]]
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from evald.command_line.common import warn
 from evald.concurrency import deadline
-from evald.config.faults import did_you_mean
-from evald.config.fields import tag_keys
 from evald.config.settings import Settings
 from evald.errors import EvaldError, NoVerdict, Refused
+from evald.fields import tag_keys
 from evald.redact import preview
 from evald.report.summary import print_summary
 from evald.report.text import new_console, plain
+from evald.suggestions import did_you_mean
 from evald.transport.http import HttpClient
 from evald.transport.replies import parse_reply
 

@@ -1,13 +1,16 @@
 """One input and its checks."""
 
 import contextlib
+import json
 from datetime import UTC, datetime, time
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from evald.config.fields import (
+from evald.config.hooks import Hook
+from evald.config.matchers import check_matchers, matcher_of
+from evald.fields import (
     ConfigModel,
     Count,
     InvalidValue,
@@ -20,13 +23,10 @@ from evald.config.fields import (
     Seconds,
     Text,
     Texts,
-    canonical_json,
-    fingerprint,
     lowercase,
     one_or_many,
 )
-from evald.config.hooks import Hook
-from evald.config.matchers import check_matchers, matcher_of
+from evald.fingerprints import canonical_json, fingerprint
 from evald.records.trials import CheckName
 from evald.redact import preview
 
@@ -153,6 +153,16 @@ class Mute(ConfigModel):
     until: Annotated[datetime, BeforeValidator(_last_moment)]
 
 
+def identifying_keys(definition: dict[str, Any]) -> dict[str, Any]:
+    """The part of a case's definition that says what is tested, and not where or how it runs."""
+    keys = {
+        key: value for key, value in definition.items() if key not in ("target", "timeout_seconds", "setup", "teardown")
+    }
+    if "agno" in keys:
+        keys["agno"] = {key: value for key, value in keys["agno"].items() if key in ("scorer", "expected")}
+    return keys
+
+
 class CaseConfig(ConfigModel):
     name: Name
     input: Annotated[tuple[Text, ...], Field(min_length=1), BeforeValidator(one_or_many)]
@@ -245,7 +255,13 @@ class CaseConfig(ConfigModel):
 
     @cached_property
     def version(self) -> str:
+        """The fingerprint that its definition is stored under."""
         return fingerprint(self.definition)
+
+    @cached_property
+    def identity(self) -> str:
+        """The fingerprint of its input, context and checks. Its history goes on for as long as this stays the same."""
+        return fingerprint(canonical_json(identifying_keys(json.loads(self.definition))))
 
 
 class AgnoPart(ConfigModel):

@@ -1,8 +1,7 @@
 """What is wrong with a config, where, and what to do about it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 
 from evald.errors import EvaldError
@@ -29,13 +28,3 @@ class ConfigError(EvaldError):
         self.files = files
         self.faults = sorted(dict.fromkeys(faults), key=lambda fault: (fault.file, fault.line))
         super().__init__("\n".join(map(str, self.faults)))
-
-
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    by_folded = {choice.casefold(): choice for choice in choices}
-    if close := get_close_matches(word.casefold()[:200], by_folded, n=1, cutoff=0.65):
-        return f"Did you mean `{by_folded[close[0]]}`?"
-    if not by_folded:
-        return "There are none to choose from."
-    shown = list(by_folded.values())
-    return f"Choose from: {', '.join(shown[:25])}{', …' if len(shown) > 25 else '.'}"

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from evald.config.fields import ConfigModel, InvalidValue, Reference, Seconds, Text
+from evald.fields import ConfigModel, InvalidValue, Reference, Seconds, Text
 
 
 def _argv(value: Any) -> Any:

@@ -6,8 +6,9 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from evald.config.channels import CHANNEL_TYPES, ChannelConfig
-from evald.config.faults import ConfigError, ConfigFault, Location, did_you_mean
+from evald.channels import CHANNELS
+from evald.channels.base import Channel
+from evald.config.faults import ConfigError, ConfigFault, Location
 from evald.config.load_suite import LoadContext, SuiteLoader
 from evald.config.project import DEFAULT_SUITES, Environment, Project, ProjectSettings
 from evald.config.suite import Suite
@@ -17,6 +18,7 @@ from evald.config.variables import REFERENCE, VariableExpander
 from evald.config.yaml_file import line_of, load_yaml
 from evald.errors import EvaldError
 from evald.redact import preview
+from evald.suggestions import did_you_mean
 
 SECTIONS = ("environments", "judge", "notify")
 STRAY_SUITES = "suites/*.yml"
@@ -101,14 +103,14 @@ class _ProjectLoader:
         self._load_context.has_judge = True
         return self._source.validate(JudgeConfig, data, subject="the judge", line=self._line("judge"))
 
-    def channels(self, suites: Collection[str] | None) -> list[ChannelConfig]:
+    def channels(self, suites: Collection[str] | None) -> list[Channel]:
         entries = self._data.get("notify") or []
-        channels: dict[str, ChannelConfig] = {}
+        channels: dict[str, Channel] = {}
         for index, data in enumerate(entries if isinstance(entries, list) else [entries]):
             line = self._line("notify", index)
             if isinstance(data, dict) and isinstance(data.get("type"), str):
                 data.setdefault("name", data["type"])
-            if not (channel := self._source.validate_typed(CHANNEL_TYPES, data, subject="a channel", line=line)):
+            if not (channel := self._source.validate_typed(CHANNELS, data, subject="a channel", line=line)):
                 continue
             if channels.setdefault(channel.name, channel) is not channel:
                 self._source.add(line, f"duplicate channel name `{channel.name}`", "Give each its own `name`.")

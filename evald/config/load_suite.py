@@ -9,7 +9,7 @@ from typing import Any
 from evald import redact
 from evald.config.case import AgnoCase, CaseConfig
 from evald.config.case_files import READERS, agno_file
-from evald.config.faults import ConfigError, ConfigFault, did_you_mean
+from evald.config.faults import ConfigError, ConfigFault
 from evald.config.project import LOCAL_ENVIRONMENT
 from evald.config.suite import SourceLocation, Suite, SuiteSettings
 from evald.config.targets import CasesFileConfig, JudgeConfig, TargetConfig, interpreter_path
@@ -17,6 +17,7 @@ from evald.config.validation import SourceFile
 from evald.config.variables import UnresolvedValue, VariableExpander, url_problem
 from evald.config.yaml_file import Items, line_of, load_yaml
 from evald.redact import preview
+from evald.suggestions import did_you_mean
 
 
 @dataclass(slots=True)

@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 from typing import Any
 
-from evald.config.fields import InvalidValue, checked_regex
+from evald.fields import InvalidValue, checked_regex
 from evald.redact import preview
 
 MATCHERS = ("$any_of", "$matches", "$approx", "$optional", "$literal")

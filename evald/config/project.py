@@ -7,16 +7,17 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from evald.channels.base import Channel
 from evald.config.case import AgnoCase, CaseConfig
-from evald.config.channels import ChannelConfig
-from evald.config.faults import ConfigError, ConfigFault, Location, did_you_mean
-from evald.config.fields import ConfigModel, Number, Pause, Texts
+from evald.config.faults import ConfigError, ConfigFault, Location
 from evald.config.hooks import Hook
 from evald.config.suite import Suite
 from evald.config.targets import DEFAULT_JUDGE_MODEL, JudgeConfig
 from evald.config.variables import UnresolvedValue
 from evald.errors import EvaldError
+from evald.fields import ConfigModel, Number, Pause, Texts
 from evald.redact import preview
+from evald.suggestions import did_you_mean
 
 # The environment of an Agno evals file that names none.
 LOCAL_ENVIRONMENT = "local"
@@ -43,7 +44,7 @@ class Project:
     settings: ProjectSettings = field(default_factory=ProjectSettings)
     environments: dict[str, Environment] = field(default_factory=dict)
     judge: JudgeConfig | None = None
-    channels: Sequence[ChannelConfig] = ()
+    channels: Sequence[Channel] = ()
     suites: dict[str, Suite] = field(default_factory=dict)
     unresolved: Sequence[UnresolvedValue] = ()
     # Every file that was read.

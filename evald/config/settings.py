@@ -12,10 +12,11 @@ import dotenv.main
 import dotenv.parser
 
 from evald import redact
-from evald.config.faults import ConfigError, ConfigFault, did_you_mean
+from evald.config.faults import ConfigError, ConfigFault
 from evald.config.text_file import read_text
 from evald.config.variables import lookup, register_environment_secrets, register_url_secrets, url_problem
 from evald.errors import EvaldError
+from evald.suggestions import did_you_mean
 
 DEFAULT_CONFIG = Path("config/evald.yaml")
 DEFAULT_DATABASE_URL = "sqlite:///.evald/evald.db"

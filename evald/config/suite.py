@@ -9,8 +9,10 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import BeforeValidator, Field, field_validator
 
 from evald.config.case import CaseConfig
-from evald.config.faults import ConfigFault, did_you_mean
-from evald.config.fields import (
+from evald.config.faults import ConfigFault
+from evald.config.targets import JudgeConfig, TargetConfig
+from evald.cron import Cron
+from evald.fields import (
     Concurrency,
     ConfigModel,
     Count,
@@ -26,9 +28,8 @@ from evald.config.fields import (
     plain_name,
     tag_keys,
 )
-from evald.config.targets import JudgeConfig, TargetConfig
-from evald.cron import Cron
 from evald.redact import preview
+from evald.suggestions import did_you_mean
 
 MAX_TRIALS = 1000
 Trials = Annotated[int, Field(ge=1, le=MAX_TRIALS), Number]

@@ -7,11 +7,11 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from evald.config.faults import did_you_mean
-from evald.config.fields import (
+from evald.fields import (
     Concurrency,
     ConfigModel,
     Count,
+    Headers,
     InvalidValue,
     Name,
     NonEmptyStr,
@@ -19,11 +19,13 @@ from evald.config.fields import (
     Reference,
     Regex,
     Seconds,
+    Secret,
     Text,
     lowercase,
 )
 from evald.formats import READERS
-from evald.redact import MASK, preview, sanitize_value
+from evald.redact import preview, sanitize_value
+from evald.suggestions import did_you_mean
 
 PLACEHOLDER = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
 PLACEHOLDER_NAMES = ("input", "session_id", "trial_id", "case", "context")
@@ -34,15 +36,6 @@ def _known_format(name: str) -> str:
     if name not in READERS:
         raise InvalidValue(f"can't be {preview(name)}", did_you_mean(name, READERS))
     return name
-
-
-def _sendable(headers: dict[str, str]) -> dict[str, str]:
-    for name, value in headers.items():
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not value.strip().isprintable():
-            raise InvalidValue(
-                f"has an invalid header {preview(name)}", "Remove spaces from its name, and line breaks."
-            )
-    return {name: value.strip() for name, value in headers.items()}
 
 
 def _check_placeholders(template: Any) -> None:
@@ -56,8 +49,6 @@ def _check_placeholders(template: Any) -> None:
 
 
 Format = Annotated[str, BeforeValidator(lowercase), AfterValidator(_known_format)]
-Headers = Annotated[dict[str, Text], AfterValidator(_sendable)]
-Key = Annotated[Text, AfterValidator(str.strip)]
 
 
 class TargetConfig(ConfigModel):
@@ -71,7 +62,7 @@ class TargetConfig(ConfigModel):
     def redacted(self) -> dict[str, Any]:
         """What is stored of it. Rotating a secret leaves this as it was."""
         stored = self.model_dump(mode="json", exclude_defaults=True)
-        hidden: dict[str, Any] = sanitize_value(stored | {key: MASK for key in ("token", "api_key") if key in stored})
+        hidden: dict[str, Any] = sanitize_value(stored)
         return hidden
 
 
@@ -99,7 +90,7 @@ class AgentOSTargetConfig(TargetConfig):
     url: str
     agent: Name | None = None
     team: Name | None = None
-    token: Key | None = None
+    token: Secret | None = None
     headers: Headers = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -126,7 +117,7 @@ class ToolConfig(ConfigModel):
 class OpenAITargetConfig(TargetConfig):
     model: NonEmptyStr
     url: str | None = None
-    api_key: Key | None = None
+    api_key: Secret | None = None
     api: Annotated[Literal["chat", "responses"], BeforeValidator(lowercase)] = "chat"
     instructions: Text | None = None
     tools: tuple[ToolConfig, ...] = ()
@@ -175,7 +166,7 @@ def _output_mode(value: Any) -> Any:
 class JudgeConfig(ConfigModel):
     model: NonEmptyStr
     url: str | None = None
-    api_key: Key | None = None
+    api_key: Secret | None = None
     temperature: float | None = None
     structured_output: Annotated[Literal["json_schema", "json_object", "none"], BeforeValidator(_output_mode)] = (
         "json_schema"

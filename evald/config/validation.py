@@ -10,10 +10,11 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from evald.config.faults import ConfigFault, Location, did_you_mean
-from evald.config.fields import InvalidValue
+from evald.config.faults import ConfigFault, Location
 from evald.config.yaml_file import line_of
+from evald.fields import InvalidValue
 from evald.redact import preview
+from evald.suggestions import did_you_mean
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -21,7 +21,6 @@ SENSITIVE_NAME = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 URL_LOGIN = re.compile(r"://([^\s:/@]*:[^\s/]+)@")
-SECRET_KEYS = ("token", "api_key", "secret", "routing_key")
 URL_KEYS = ("url", "ready_url", "version_url", "heartbeat_url")
 # Their keys are the user's own, so a `url` or a `token` in them is just data.
 FREE_FORM_KEYS = ("body", "headers", "parameters", "result")
@@ -111,7 +110,7 @@ class VariableExpander:
             self._note(location, line, f"${{{name}}} isn't set", suggestion)
         if unset or value is None:
             return
-        if (own_key and key in SECRET_KEYS) or (in_header and SENSITIVE_NAME.search(str(key))):
+        if in_header and SENSITIVE_NAME.search(str(key)):
             _register_credential(value)
         elif own_key and key in URL_KEYS:
             url = value.strip() if isinstance(value, str) else value

@@ -8,9 +8,9 @@ from datetime import timedelta
 
 import structlog
 
-from evald.alerts.channels import SEND_SECONDS, send
 from evald.alerts.events import NotifyContext
 from evald.alerts.redelivery import next_try
+from evald.channels import SEND_SECONDS, send
 from evald.clock import iso, utc_now
 from evald.config.project import Project
 from evald.errors import NoVerdict

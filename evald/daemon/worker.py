@@ -10,17 +10,15 @@ from datetime import timedelta
 import structlog
 
 from evald.clock import utc_now
-from evald.concurrency import deadline
 from evald.config.project import Project
+from evald.daemon.announcer import RunAnnouncer
 from evald.daemon.live_config import LiveConfig
-from evald.errors import NoVerdict
 from evald.records.runs import Run
 from evald.runner.execution import MAX_CRASHES, RunExecution
 from evald.store import queue
 from evald.store.database import Database, DatabaseUnavailable
 from evald.store.finish import AlertRules, any_abandoned, end_abandoned, finish_run
 from evald.transport.http import HttpClient
-from evald.transport.retry import with_retries
 
 log = structlog.get_logger()
 
@@ -43,10 +41,10 @@ class Worker:
     def __init__(self, config: LiveConfig, database: Database, http: HttpClient, *, ended: list[asyncio.Event]) -> None:
         """The events in `ended` are set whenever a run ends."""
         self._config, self._database, self._http, self._ended = config, database, http, ended
+        self._announcer = RunAnnouncer(http)
         self._id: int | None = None
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._executions: dict[int, RunExecution] = {}
-        self._heartbeats: set[asyncio.Task[None]] = set()
         self._in_doubt, self._checked_at = True, time.monotonic()
         self._draining = self._claiming = False
         self._connected_since: float | None = None
@@ -102,7 +100,7 @@ class Worker:
                 await asyncio.wait([predecessor])
             project = self._config.project
             if ended := await self._execute(run, project):
-                self._announce(ended, project)
+                self._announcer.announce(ended, project)
         except queue.LostClaim:
             log.warning("run.lost", run_id=run.id, suite=run.suite, reason="another worker has taken it over")
         except Exception:
@@ -121,7 +119,7 @@ class Worker:
         suite = project.suites.get(run.suite)
         if suite is None or suite.environment != run.environment:
             return await self._refuse_unknown_suite(run)
-        if run.barren_starts > MAX_CRASHES + 1:
+        if run.crash_count > MAX_CRASHES + 1:
             return await self._fail(run, "its worker keeps dying, even in the teardown")
         log.info("run.started", run_id=run.id, suite=run.suite, trigger=run.trigger, resumed=run.claim > 1)
         execution = self._executions[run.seq] = RunExecution(
@@ -148,30 +146,11 @@ class Worker:
         rules = AlertRules(notify_context=self._config.notify_context)
         return await self._database.write_with_retry(lambda c: finish_run(c, run, rules, error=reason, now=utc_now()))
 
-    def _announce(self, run: Run, project: Project) -> None:
-        summary = {key: (run.summary or {}).get(key) for key in ("status", "total", "passed", "errored", "flaky")}
-        log.info(f"run.{run.state}", run_id=run.id, suite=run.suite, error=run.error, **summary)
-        suite = project.suites.get(run.suite)
-        if suite and suite.settings.heartbeat_url and run.trigger == "schedule" and run.state == "finished":
-            task = asyncio.create_task(self._send_heartbeat(suite.name, suite.settings.heartbeat_url))
-            self._heartbeats.add(task)
-            task.add_done_callback(self._heartbeats.discard)
-
-    async def _send_heartbeat(self, suite: str, url: str) -> None:
-        async def attempt() -> None:
-            async with deadline(10):
-                await self._http.request("GET", url)
-
-        try:
-            await with_retries(attempt, attempts=3, backoff_seconds=1, longest_wait=30, on_timeout=True)
-        except NoVerdict as error:
-            log.warning("heartbeat.failed", suite=suite, error=str(error))
-
     async def drain(self, seconds: float) -> None:
         self._draining = True
         for execution in self._executions.values():
             execution.drain()
-        await self._wait_while(lambda: bool(self._claiming or self._tasks or self._heartbeats), seconds)
+        await self._wait_while(lambda: bool(self._claiming or self._tasks or self._announcer.is_sending), seconds)
         for execution in self._executions.values():
             execution.stop("suspended")
         # Without the database no teardown may start. It stays owed, and whoever resumes the run pays it.

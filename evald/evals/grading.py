@@ -46,7 +46,7 @@ def make_case(subject: str, keys: dict[str, Any], model: type[CaseConfig] = Case
 def trial_of(answer: Answer, verdicts: Sequence[Verdict], *, judge_tokens: int = 0) -> Trial:
     status, reason = ("error", one_line(answer.problem, 600)) if answer.problem else outcome(verdicts)
     undecided = {verdict.check for verdict in verdicts if verdict.passed is None}
-    blame: ErrorSource = "judge" if undecided & {"criteria", "accuracy"} else "reply"
+    error_source: ErrorSource = "judge" if undecided & {"criteria", "accuracy"} else "reply"
     return Trial(
         number=1,
         trial_id=uuid.uuid4().hex,
@@ -58,7 +58,7 @@ def trial_of(answer: Answer, verdicts: Sequence[Verdict], *, judge_tokens: int =
         session_id=answer.session_id and sanitize(answer.session_id),
         transcript=None if answer.problem else answer.transcript.sanitized(),
         verdicts=verdicts,
-        blame=blame if status == "error" else None,
+        error_source=error_source if status == "error" else None,
         judge_tokens=judge_tokens,
     )
 
@@ -117,7 +117,7 @@ class Graded:
             status=conclusion.status,
             reason=shown.reason,
             evidence=conclusion.evidence,
-            blame=shown.blame,
+            error_source=shown.error_source,
             record=record_of(trials),
             trials=len(trials),
             trials_passed=sum(trial.status == "pass" for trial in trials),

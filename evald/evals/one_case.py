@@ -68,7 +68,7 @@ class CaseRun:
         if trial and self._faults:
             # A hook's failure can't leave a pass standing. A wrong answer is still wrong.
             trial = replace(trial, reason="; ".join(filter(None, [trial.reason, *self._faults])))
-            trial = replace(trial, status="error", blame="hook") if trial.status == "pass" else trial
+            trial = replace(trial, status="error", error_source="hook") if trial.status == "pass" else trial
         subject = subject_of(agent_id=self.result.agent_id, team_id=self.result.team_id)
         return Graded(self.checks, [trial] if trial else [], subject, self._judge.model if self._judge else None)
 
@@ -161,7 +161,9 @@ class CaseRun:
         try:
             context = await self._set_up(case.setup) if case.setup else None
         except Exception as error:
-            self._trial = replace(trial_of(no_answer(f"the case's setup failed: {described(error)}"), []), blame="hook")
+            self._trial = replace(
+                trial_of(no_answer(f"the case's setup failed: {described(error)}"), []), error_source="hook"
+            )
             return self.update_result()
         try:
             self._trial = await self._graded_trial(await self._answer(emit, on_run_event))

@@ -8,18 +8,17 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
-from evald.config.faults import did_you_mean
 from evald.errors import EvaldError
 from evald.evals.asking import described
 from evald.evals.base import write_json
 from evald.evals.case import Case
 from evald.evals.one_case import CaseRun
 from evald.evals.suite import run_all, select
-from evald.records.results import SummaryBuilder
 from evald.redact import preview, printable
 from evald.report.progress import CompactProgress, VerboseProgress
-from evald.report.summary import print_summary
+from evald.report.summary import print_unstored_summary
 from evald.report.text import new_console, plain, table_of
+from evald.suggestions import did_you_mean
 
 
 def _parser(default_timeout: float) -> argparse.ArgumentParser:
@@ -80,9 +79,7 @@ async def _run(runs: Sequence[CaseRun], *, db: Any, mcp_tools: Sequence[Any], ve
             await _connect(toolkit, connections)
         with VerboseProgress(console) if verbose else CompactProgress(console, total=len(runs)) as observer:
             suite = await run_all(runs, db=db, hooks={}, observer=observer)
-    results, tally = [run.graded().result() for run in runs], SummaryBuilder()
-    tally.add((result.outcome for result in results), trials=1)
-    print_summary(console, tally.summary(), (result.to_json() for result in results), [])
+    print_unstored_summary(console, [run.graded().result() for run in runs])
     if suite.run_id:
         console.print(plain(f"Run {suite.run_id}", "dim"))
     return suite.to_dict()

@@ -1,6 +1,6 @@
 """What evald remembers between runs, and what it has to say."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
 
@@ -26,18 +26,24 @@ IncidentKind = Literal["fail", "error", "run"]
 class CaseHistory:
     """One case's record in one environment and suite."""
 
-    case_version: str
+    case_identity: str
     record: str = ""
     # How many runs the record comes from.
     runs: int = 0
     errors_in_a_row: int = 0
     last_good_run: int | None = None
 
-    def for_version(self, case_version: str) -> "CaseHistory":
-        """An edited case starts anew, but its last good run is still what to compare with."""
-        if case_version == self.case_version:
-            return self
-        return CaseHistory(case_version=case_version, last_good_run=self.last_good_run)
+
+def history_for(stored: CaseHistory | None, *, identity: str, version: str) -> CaseHistory:
+    """The history that applies to a case. An edited case starts anew, but keeps its last good run to compare with."""
+    if stored is None:
+        return CaseHistory(case_identity=identity)
+    if stored.case_identity == identity:
+        return stored
+    # Where the upgrade from schema 0001 couldn't work out an identity, the version stands in for it.
+    if stored.case_identity == version:
+        return replace(stored, case_identity=identity)
+    return CaseHistory(case_identity=identity, last_good_run=stored.last_good_run)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

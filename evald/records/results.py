@@ -25,7 +25,7 @@ class Outcome:
     # The counts behind the status, in words.
     evidence: str | None = None
     finding: Finding | None = None
-    blame: ErrorSource | None = None
+    error_source: ErrorSource | None = None
     record: str = ""
     muted: bool = False
     trials: int = 0

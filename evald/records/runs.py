@@ -54,10 +54,10 @@ class Run(RunRequest):
     job_id: int | None = None
     # Goes up with each takeover. A write that carries an older claim is refused.
     claim: int = 0
-    barren_starts: int = 0
+    crash_count: int = 0
     cancel_requested: bool = False
     # The teardowns that are owed if the worker dies now.
-    open_hooks: dict[str, Any] = field(default_factory=dict)
+    pending_teardowns: dict[str, Any] = field(default_factory=dict)
     summary: dict[str, Any] | None = None
     # The model ids in its replies.
     models: Sequence[str] = ()

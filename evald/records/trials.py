@@ -54,7 +54,7 @@ class Trial:
     session_id: str | None = None
     transcript: Transcript | None = None
     verdicts: Sequence[Verdict] = ()
-    blame: ErrorSource | None = None
+    error_source: ErrorSource | None = None
     timed_out: bool = False
     judge_tokens: int = 0
 

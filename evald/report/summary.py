@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from evald.records.results import CaseDetail, SummaryBuilder
 from evald.redact import one_line
 from evald.report.progress import MAX_CASES_SHOWN
 from evald.report.text import plain, status_text
@@ -79,3 +80,10 @@ def print_summary(
         console.print(Text(line, "dim"), soft_wrap=True)
     for run in runs:
         console.print(plain(f"Run {run['id']} ({run['suite']})", "dim"), soft_wrap=True)
+
+
+def print_unstored_summary(console: Console, results: Sequence[CaseDetail]) -> None:
+    """Print the Eval Summary of results that belong to no stored run."""
+    builder = SummaryBuilder()
+    builder.add((result.outcome for result in results), trials=1)
+    print_summary(console, builder.summary(), (result.to_json() for result in results), [])

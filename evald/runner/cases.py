@@ -44,10 +44,10 @@ def _report(watching: dict[ErrorSource, OutageDetector], trial: Trial | None) ->
     """Tells each once. Only a case's first trial counts, so that one broken case can't pass for an outage."""
     while watching:
         role, outage = watching.popitem()
-        if trial is None or (trial.transcript is None if role == "judge" else trial.blame == "hook"):
+        if trial is None or (trial.transcript is None if role == "judge" else trial.error_source == "hook"):
             outage.report(answered=None)
         else:
-            outage.report(answered=trial.blame != role, fault=trial.reason)
+            outage.report(answered=trial.error_source != role, fault=trial.reason)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -132,7 +132,7 @@ class CaseRunner:
                 self.observer.trial_started(case, len(trials) + 1)
                 trials.append(trial := await self.trials.run(case, len(trials) + 1, permit))
                 _report(watching, trial)
-                conclusion = policy.conclude(trials, cut_short=trial.blame == "target" and outage.suspected)
+                conclusion = policy.conclude(trials, cut_short=trial.error_source == "target" and outage.suspected)
                 result = self._result(item, trials, conclusion) if conclusion else None
                 await self._store(worker, PlacedTrial(position, case.version, version, trial), result)
                 if conclusion or self.draining.is_set():
@@ -153,14 +153,21 @@ class CaseRunner:
             await asyncio.sleep(0)  # Giving up on a long queue never waits, and would starve the event loop.
 
     async def _give_up(
-        self, item: Item, worker: _CaseWorker, trials: Sequence[Trial], reason: str | None, blame: ErrorSource | None
+        self,
+        item: Item,
+        worker: _CaseWorker,
+        trials: Sequence[Trial],
+        reason: str | None,
+        error_source: ErrorSource | None,
     ) -> None:
         """Unless the trials so far decide the case, it is an error, or skipped when no one is to blame."""
         conclusion = self.policy_for(item[1]).conclude(trials, cut_short=True) if trials else None
         if conclusion and conclusion.status != "error":
             result = self._result(item, trials, conclusion)
         else:
-            result = self._result(item, trials, Conclusion("error" if blame else "skipped"), reason, blame)
+            result = self._result(
+                item, trials, Conclusion("error" if error_source else "skipped"), reason, error_source
+            )
         await self._store(worker, None, result)
 
     def _judge_model(self, case: CaseConfig) -> str | None:
@@ -173,7 +180,7 @@ class CaseRunner:
         trials: Sequence[Trial],
         conclusion: Conclusion,
         reason: str | None = None,
-        blame: ErrorSource | None = None,
+        error_source: ErrorSource | None = None,
     ) -> CaseDetail:
         (position, case), suite = item, self.trials.resources.suite
         shown, record = _shown(trials, conclusion.status), record_of(trials)
@@ -188,7 +195,7 @@ class CaseRunner:
             reason=reason or (shown.reason if shown else None),
             evidence=conclusion.evidence,
             finding=conclusion.finding,
-            blame=blame or (shown.blame if shown else None),
+            error_source=error_source or (shown.error_source if shown else None),
             record=record,
             muted=case.mute is not None and case.is_muted(utc_now()),
             trials=len(trials),

@@ -57,11 +57,11 @@ class Fixtures:
     def __init__(self, run: Run, resources: RunResources, write: Write) -> None:
         self._run, self._resources, self._write = run, resources, write
         self._environment = resources.project.environment_of(resources.suite)
-        self._pending: dict[str, Any] = dict(run.open_hooks)
+        self._pending: dict[str, Any] = dict(run.pending_teardowns)
 
     async def _note(self, key: str, teardown: Any) -> None:
         pending = self._pending = {name: value for name, value in (self._pending | {key: teardown}).items() if value}
-        await self._write(lambda connection: update_if_claimed(connection, self._run, open_hooks=pending))
+        await self._write(lambda connection: update_if_claimed(connection, self._run, pending_teardowns=pending))
 
     async def mark_case_teardown_pending(self, case: CaseConfig, trial_id: str | None) -> None:
         if case.teardown:

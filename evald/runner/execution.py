@@ -15,7 +15,7 @@ from evald.concurrency import uninterrupted
 from evald.config.case import CaseConfig
 from evald.config.project import Project
 from evald.errors import NoVerdict
-from evald.records.incidents import CaseHistory
+from evald.records.incidents import history_for
 from evald.records.results import CaseDetail
 from evald.records.runs import Run
 from evald.records.trials import Trial
@@ -170,7 +170,7 @@ class RunExecution:
         def policy_for(case: CaseConfig) -> Policy:
             if case.mute and case.is_muted(utc_now()):
                 return fixed  # A known failure needs no confirming.
-            history = case_histories.get(case.name, CaseHistory(case_version=case.version)).for_version(case.version)
+            history = history_for(case_histories.get(case.name), identity=case.identity, version=case.version)
             return Confirming(confirm, history, already_failing=case.name in failing)
 
         return policy_for
@@ -194,11 +194,11 @@ class RunExecution:
     async def _run_cases(self, resources: RunResources, fixtures: Fixtures) -> None:
         run, preparing = self.run, self._prepare(resources, fixtures)
         # A cancel that came before the old teardowns were paid would end the run with them owed for ever.
-        stored, trials = await (uninterrupted(preparing) if run.open_hooks else preparing)
+        stored, trials = await (uninterrupted(preparing) if run.pending_teardowns else preparing)
         planned, progress, target_versions, policy_for = stored
         if self._stop:
             return
-        if run.barren_starts > MAX_CRASHES:
+        if run.crash_count > MAX_CRASHES:
             raise NoVerdict(f"its worker died {MAX_CRASHES} times in a row without storing a trial")
         if not run.total:
             raise NoVerdict(f"no case has any of the tags {', '.join(run.options.tags)}")

@@ -106,7 +106,7 @@ class TrialRunner:
         reason = "; ".join(filter(None, [trial.reason, fault]))
         if trial.status == "fail":
             return replace(trial, reason=reason)
-        return replace(trial, status="error", reason=reason, blame=trial.blame or "hook")
+        return replace(trial, status="error", reason=reason, error_source=trial.error_source or "hook")
 
     async def run_case_hook(self, case: CaseConfig, hook: Hook | None, stage: str, trial_id: str) -> None:
         if hook:
@@ -126,12 +126,12 @@ class TrialRunner:
 
     async def _graded(self, case: CaseConfig, number: int, trial_id: str, target: Target, permit: Permit) -> Trial:
         started_at, attempts = utc_now(), _Attempts()
-        blame: ErrorSource = "hook"
+        error_source: ErrorSource = "hook"
         transcript, verdicts, judge_tokens, fault = None, list[Verdict](), 0, None
         try:
             await self.run_case_hook(case, case.setup, "setup", trial_id)
             await target.set_up()
-            blame = "reply"
+            error_source = "reply"
             filled = case_for_trial(case, trial_id)
             transcript = await self._answer(filled, trial_id, target, attempts)
             self.budget_tracker.add_tokens(transcript.usage.total if transcript.usage else 0)
@@ -141,10 +141,10 @@ class TrialRunner:
                 verdicts.append(scored)
             status, reason = outcome(verdicts)
             if any(verdict.passed is None and verdict.check in ("criteria", "accuracy") for verdict in verdicts):
-                blame = "judge"
+                error_source = "judge"
         except NoVerdict as error:
             status, reason, fault = "error", one_line(str(error), 600), error
-            blame = "target" if isinstance(error, Unavailable) else blame
+            error_source = "target" if isinstance(error, Unavailable) else error_source
         except Exception as error:
             # One case's surprise must not take the other cases' results with it.
             log.exception("trial.crashed", case=case.name)
@@ -162,7 +162,7 @@ class TrialRunner:
             session_id=attempts.session_id,
             transcript=transcript and transcript.sanitized(),
             verdicts=verdicts,
-            blame=blame if status == "error" else None,
+            error_source=error_source if status == "error" else None,
             timed_out=isinstance(fault, TimedOut),
             judge_tokens=judge_tokens,
         )

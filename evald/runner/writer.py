@@ -63,7 +63,7 @@ class ResultWriter:
 
     async def _commit(self, batch: _Batch) -> None:
         def store(connection: Connection) -> None:
-            update_if_claimed(connection, self._run, barren_starts=0)
+            update_if_claimed(connection, self._run, crash_count=0)
             add_results(connection, self._run, batch.trials, [result.outcome for result in batch.results])
 
         await self._write(store)

@@ -11,10 +11,10 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, and_, false, func, select
 
-from evald.config.fields import fingerprint
+from evald.fingerprints import fingerprint
 from evald.records.results import Outcome
 from evald.records.runs import Run
-from evald.redact import sanitize
+from evald.redact import sanitize, storable
 from evald.store.plans import target_definitions
 from evald.store.sql import insert_new
 from evald.store.tables import cases, eval_groups, plan_cases, runs
@@ -56,7 +56,7 @@ class EvalFilter:
     eval_types: Collection[str] = ()
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        found = [c[key] == sanitize(value) for key in GROUP_KEYS[1:] if (value := getattr(self, key))]
+        found = [c[key] == storable(value) for key in GROUP_KEYS[1:] if (value := getattr(self, key))]
         if self.component:
             found.append(false() if self.component == "workflow" else c[f"{self.component}_id"].is_not(None))
         return [*found, c.eval_type.in_(self.eval_types)] if self.eval_types else found

@@ -15,7 +15,7 @@ from evald.records.runs import Run
 from evald.redact import one_line
 from evald.store import incidents, model_versions, outbox
 from evald.store.eval_groups import add_eval_groups
-from evald.store.plans import planned_cases
+from evald.store.plans import plan_identities, planned_cases
 from evald.store.queue import jobs_of, update_if_claimed
 from evald.store.results import add_results, models_of, outcomes_of
 from evald.store.runs import get_run, run_from
@@ -81,6 +81,7 @@ def _raise_alerts(
         run,
         outcomes,
         case_histories=case_histories,
+        identities=plan_identities(connection, run.plan),
         incidents=incidents.open_incidents(connection, run.environment, run.suite),
         case_names=rules.case_names,
         floor=rules.floor,
@@ -145,7 +146,7 @@ def cancel_run(connection: Connection, run: Run, *, now: datetime) -> Run:
     if run.ended:
         return run
     connection.execute(update(runs).where(runs.c.seq == run.seq).values(cancel_requested=True))
-    if run.state == "queued" and not run.open_hooks:
+    if run.state == "queued" and not run.pending_teardowns:
         return _end(connection, run, None, error=None, cancelled=True, now=now)
     return replace(run, cancel_requested=True)
 

@@ -9,8 +9,8 @@ from typing import Any
 from sqlalchemy import Connection, insert, select, update
 
 from evald.alerts import events
-from evald.alerts.changes import Conditions, differences
 from evald.alerts.events import NotifyContext, SinceLastGood
+from evald.records.changes import Conditions, differences
 from evald.records.incidents import CaseHistory, Incident
 from evald.records.results import Outcome
 from evald.records.runs import Run
@@ -29,10 +29,10 @@ def lock_suite(connection: Connection, environment: str, suite: str) -> None:
 
 def read_histories(connection: Connection, environment: str, suite: str) -> dict[str, CaseHistory]:
     c = case_histories.c
-    query = select(c.name, c.case_version, c.record, c.runs, c.errors_in_a_row, c.last_good_run)
+    query = select(c.name, c.case_identity, c.record, c.runs, c.errors_in_a_row, c.last_good_run)
     return {
-        name: CaseHistory(case_version=version, record=record, runs=count, errors_in_a_row=errors, last_good_run=good)
-        for name, version, record, count, errors, good in connection.execute(
+        name: CaseHistory(case_identity=identity, record=record, runs=count, errors_in_a_row=errors, last_good_run=good)
+        for name, identity, record, count, errors, good in connection.execute(
             query.where(c.environment == environment, c.suite == suite)
         )
     }

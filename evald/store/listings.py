@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Table, case, func, select
 from evald.records.incidents import Delivery, Incident
 from evald.records.results import CaseDetail, Outcome
 from evald.records.runs import Run
-from evald.redact import sanitize
+from evald.redact import storable
 from evald.store.results import OUTCOME_COLUMNS, case_results, outcome_from, trials_of
 from evald.store.tables import incidents, outbox, results, runs, trials
 
@@ -28,7 +28,7 @@ def list_incidents(
     connection: Connection, *, suite: str | None = None, state: str | None = None, limit: int, offset: int = 0
 ) -> tuple[list[Incident], int]:
     """A page, and how many there are in all. `state` is `open` or `closed`."""
-    conditions = [incidents.c.suite == sanitize(suite)] if suite else []
+    conditions = [incidents.c.suite == storable(suite)] if suite else []
     if state:
         conditions.append(incidents.c.closed_at.is_(None) if state == "open" else incidents.c.closed_at.is_not(None))
     rows, total = _newest_first(connection, incidents, conditions, limit, offset)
@@ -39,7 +39,7 @@ def list_deliveries(
     connection: Connection, *, channel: str | None = None, state: str | None = None, limit: int, offset: int = 0
 ) -> tuple[list[Delivery], int]:
     """A page, and how many there are in all. The state `failed` is given up, or pending after an error."""
-    conditions = [outbox.c.channel == sanitize(channel)] if channel else []
+    conditions = [outbox.c.channel == storable(channel)] if channel else []
     if state == "failed":
         conditions += [outbox.c.state.in_(("pending", "given_up")), outbox.c.last_error.is_not(None)]
     elif state:

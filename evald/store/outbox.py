@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, func, insert, or_, select, update
 
-from evald.config.channels import ChannelConfig
+from evald.channels.base import Channel
 from evald.records.incidents import Delivery, Event
 from evald.store.sql import lock
 from evald.store.tables import outbox
@@ -18,7 +18,7 @@ INCIDENT_EVENTS = ("cases.failed", "cases.errored", "cases.still_failing", "run.
 IS_NEXT = c.seq.in_(select(func.min(c.seq)).where(c.state == "pending").group_by(c.channel))
 
 
-def add(connection: Connection, events: Sequence[Event], channels: Sequence[ChannelConfig]) -> None:
+def add(connection: Connection, events: Sequence[Event], channels: Sequence[Channel]) -> None:
     rows = [
         {
             "id": f"msg_{uuid.uuid4().hex}",

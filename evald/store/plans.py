@@ -8,11 +8,11 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from evald.config.case import CaseConfig
-from evald.config.fields import canonical_json, fingerprint
 from evald.config.targets import TargetConfig
+from evald.fingerprints import canonical_json, fingerprint
 from evald.redact import sanitize, sanitize_value
 from evald.store import tables
-from evald.store.sql import insert_new, lock
+from evald.store.sql import insert_new, lock, upsert
 
 # Well under both databases' limits on the parameters of one statement.
 CHUNK = 500
@@ -40,11 +40,24 @@ class Plan:
             )
             for position, case in enumerate(cases)
         ]
-        self.id = fingerprint(json.dumps([(e.name, e.case_version, e.tags, e.mute) for e in self.entries]))
+        listed = [(e.name, e.case_version, e.tags, e.mute) for e in self.entries]
+        # No plan of schema 0001 has this id, so the first run after the upgrade fills in its cases' identities.
+        self.id = fingerprint(json.dumps({"cases": listed}))
 
 
 def _storable(definition: str) -> str:
     return definition if sanitize(definition) == definition else canonical_json(sanitize_value(json.loads(definition)))
+
+
+def _case_row(case: CaseConfig) -> dict[str, str]:
+    return {"version": case.version, "definition": _storable(case.definition), "identity": case.identity}
+
+
+def _fill_in_identities(connection: Connection, plan: Plan) -> None:
+    """Schema 0001 had no identities, and one can't be worked out from a definition in which a secret was masked."""
+    unknown = set(connection.scalars(select(tables.cases.c.version).where(tables.cases.c.identity.is_(None))))
+    rows = {case.version: _case_row(case) for case in plan.cases if case.version in unknown}
+    upsert(connection, tables.cases, list(rows.values()))
 
 
 def store_plan(connection: Connection, plan: Plan) -> None:
@@ -52,9 +65,10 @@ def store_plan(connection: Connection, plan: Plan) -> None:
     lock(connection, "plans")
     if connection.scalar(select(tables.plan_cases.c.plan).where(tables.plan_cases.c.plan == plan.id).limit(1)):
         return
+    _fill_in_identities(connection, plan)
     for start in range(0, len(plan.cases), 10 * CHUNK):
         part = slice(start, start + 10 * CHUNK)
-        definitions = [{"version": case.version, "definition": _storable(case.definition)} for case in plan.cases[part]]
+        definitions = [_case_row(case) for case in plan.cases[part]]
         insert_new(connection, tables.cases, definitions)
         rows = [
             {
@@ -74,6 +88,14 @@ def planned_cases(connection: Connection, plan: str) -> list[PlannedCase]:
     c = tables.plan_cases.c
     query = select(c.position, c.name, c.case_version, c.tags, c.mute).where(c.plan == plan).order_by(c.position)
     return [PlannedCase(*row) for row in connection.execute(query)]
+
+
+def plan_identities(connection: Connection, plan: str) -> dict[str, str]:
+    """The identity of each of a plan's cases, by its version. Those that aren't known are left out."""
+    c = tables.cases.c
+    planned = select(tables.plan_cases.c.case_version).where(tables.plan_cases.c.plan == plan)
+    query = select(c.version, c.identity).where(c.version.in_(planned), c.identity.is_not(None))
+    return dict(connection.execute(query).all())
 
 
 def case_definitions(connection: Connection, versions: Collection[str]) -> dict[str, dict[str, Any]]:

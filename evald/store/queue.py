@@ -111,7 +111,7 @@ def claim_next(connection: Connection, worker: int, *, now: datetime) -> Run | N
             state="running",
             worker=str(worker),
             claim=runs.c.claim + 1,
-            barren_starts=runs.c.barren_starts + 1,
+            crash_count=runs.c.crash_count + 1,
             started_at=func.coalesce(runs.c.started_at, literal(now, runs.c.started_at.type)),
         )
     )
@@ -127,10 +127,8 @@ def update_if_claimed(connection: Connection, run: Run, /, **changes: Any) -> No
 
 def release(connection: Connection, run: Run, *, clean_stop: bool, not_before: datetime | None = None) -> None:
     """Put a run back, to be resumed. Unless `blameless`, the start counts towards giving the run up."""
-    barren = (
-        {"barren_starts": case((runs.c.barren_starts > 0, runs.c.barren_starts - 1), else_=0)} if clean_stop else {}
-    )
-    update_if_claimed(connection, run, state="queued", worker=None, claim=run.claim + 1, **barren)
+    crashes = {"crash_count": case((runs.c.crash_count > 0, runs.c.crash_count - 1), else_=0)} if clean_stop else {}
+    update_if_claimed(connection, run, state="queued", worker=None, claim=run.claim + 1, **crashes)
     if (jobs := jobs_of(connection)) and run.job_id:
         jobs.retry(run.job_id, not_before)
 

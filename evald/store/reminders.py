@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select
 from evald.alerts import events
 from evald.alerts.events import MAX_CASES, NotifyContext, SinceLastGood
 from evald.alerts.incidents import reminder_due
-from evald.config.channels import ChannelConfig
+from evald.channels.base import Channel
 from evald.records.incidents import Incident
 from evald.records.runs import Run
 from evald.store import outbox
@@ -40,7 +40,7 @@ def _channels_due(
     suite: str,
     opened_at: datetime,
     now: datetime,
-) -> list[ChannelConfig]:
+) -> list[Channel]:
     return [
         channel
         for channel in notify_context.channels

@@ -11,7 +11,7 @@ from evald.records.results import CaseDetail, Outcome
 from evald.records.runs import Run
 from evald.records.transcript import Transcript
 from evald.records.trials import Trial, Verdict
-from evald.redact import sanitize
+from evald.redact import storable
 from evald.store.database import Database
 from evald.store.runs import runs_by_seq
 from evald.store.sql import insert_new
@@ -95,7 +95,7 @@ def _trial_from(row: Row[Any]) -> Trial:
 def outcomes_of(connection: Connection, run: int, names: Collection[str] | None = None) -> list[Outcome]:
     query = select(*OUTCOME_COLUMNS).where(results.c.run == run).order_by(results.c.position)
     if names is not None:
-        query = query.where(results.c.name.in_([sanitize(name) for name in names]))
+        query = query.where(results.c.name.in_([storable(name) for name in names]))
     return [outcome_from(row) for row in connection.execute(query)]
 
 
@@ -139,9 +139,9 @@ def case_history(
     connection: Connection, name: str, *, suite: str | None = None, limit: int, before: int | None = None
 ) -> list[tuple[Run, Outcome]]:
     """A case's results, newest first. `before` is a run's `seq`."""
-    query = select(*OUTCOME_COLUMNS, runs.c.seq).join_from(runs, results).where(results.c.name == sanitize(name))
+    query = select(*OUTCOME_COLUMNS, runs.c.seq).join_from(runs, results).where(results.c.name == storable(name))
     if suite is not None:
-        query = query.where(runs.c.suite == sanitize(suite))
+        query = query.where(runs.c.suite == storable(suite))
     if before is not None:
         query = query.where(runs.c.seq < before)
     rows = connection.execute(query.order_by(runs.c.seq.desc()).limit(limit)).all()

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from evald.errors import EvaldError
 from evald.records.runs import Run, RunOptions
-from evald.redact import preview, sanitize
+from evald.redact import allow_name, preview, storable
 from evald.store.tables import runs
 
 UNENDED = ("queued", "running")
@@ -15,6 +15,9 @@ UNENDED = ("queued", "running")
 
 def run_from(row: Row[Any]) -> Run:
     fields = row._asdict()
+    # The process may have no config that names them, and must still show them and link to them.
+    allow_name(row.suite)
+    allow_name(row.environment)
     return Run(options=RunOptions(**fields.pop("options")), **fields)
 
 
@@ -27,7 +30,7 @@ def runs_where(
 
 
 def get_run(connection: Connection, run_id: str) -> Run | None:
-    return next(iter(runs_where(connection, runs.c.id == sanitize(run_id))), None)
+    return next(iter(runs_where(connection, runs.c.id == storable(run_id))), None)
 
 
 def run_with_key(connection: Connection, idempotency_key: str) -> Run | None:
@@ -37,7 +40,7 @@ def run_with_key(connection: Connection, idempotency_key: str) -> Run | None:
 def find_run(connection: Connection, start_of_id: str) -> Run:
     """A run by its id, or by enough of the id's start to tell it from the others."""
     found = runs_where(
-        connection, runs.c.id.startswith(sanitize(start_of_id).strip().lower(), autoescape=True), limit=2
+        connection, runs.c.id.startswith(storable(start_of_id).strip().lower(), autoescape=True), limit=2
     )
     if len(found) != 1:
         problem = "More than one run's id starts with" if found else "There is no run"
@@ -50,7 +53,7 @@ def runs_by_seq(connection: Connection, seqs: Collection[int | None]) -> dict[in
 
 
 def _of_suite(suite: str | None) -> list[ColumnElement[bool]]:
-    return [] if suite is None else [runs.c.suite == sanitize(suite)]
+    return [] if suite is None else [runs.c.suite == storable(suite)]
 
 
 def list_runs(connection: Connection, *, suite: str | None = None, limit: int, offset: int = 0) -> list[Run]:

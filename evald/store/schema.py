@@ -21,7 +21,11 @@ def _revision(connection: Connection) -> str | None:
 
 
 def _create(connection: Connection) -> None:
-    """What the migrations would make of an empty SQLite file, stamped as Alembic stamps it."""
+    """What the migrations would make of an empty database, stamped as Alembic stamps it."""
+    if is_postgres(connection) and not inspect(connection).has_table("procrastinate_jobs"):
+        from procrastinate.schema import SchemaManager
+
+        connection.exec_driver_sql(SchemaManager.get_schema(), execution_options={"no_parameters": True})
     metadata.create_all(connection, checkfirst=False)
     versions = Table(VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
     versions.create(connection)
@@ -53,7 +57,7 @@ def bring_up_to_date(reading: Transaction, writing: Transaction) -> None:
             # A process that is frozen while it migrates must not keep all others from starting.
             connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '20s'")
         lock(connection, "migrations")
-        if not is_postgres(connection) and not inspect(connection).get_table_names():
+        if _revision(connection) is None:
             _create(connection)
         elif _is_behind(connection):  # Another process may have held the lock first.
             migrate(connection)

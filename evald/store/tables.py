@@ -6,7 +6,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, I
 
 from evald.store.columns import Json, Serial, UTCDateTime
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "evald_version"
 # A query has to spell this out, without a parameter, to be served by the partial index.
 NOT_PASSED = "status <> 'pass'"
@@ -23,7 +23,7 @@ def _needed(name: str, kind: Any, **options: Any) -> Column[Any]:
 
 
 def _of_run() -> Column[Any]:
-    return Column("run", BigInteger, ForeignKey("runs.seq"), primary_key=True, autoincrement=False)
+    return Column("run", BigInteger, ForeignKey("evald_runs.seq"), primary_key=True, autoincrement=False)
 
 
 def _only_where(condition: str) -> dict[str, Any]:
@@ -31,12 +31,20 @@ def _only_where(condition: str) -> dict[str, Any]:
 
 
 # Each case and each redacted target is stored once, under its fingerprint.
-cases = Table("cases", metadata, _key("version", Text), _needed("definition", Text), sqlite_with_rowid=False)
-targets = Table("targets", metadata, _key("version", Text), _needed("definition", Json))
+cases = Table(
+    "evald_cases",
+    metadata,
+    _key("version", Text),
+    _needed("definition", Text),
+    # A fingerprint of its input, context and checks. NULL if schema 0001 stored them with a secret masked.
+    Column("identity", Text),
+    sqlite_with_rowid=False,
+)
+targets = Table("evald_targets", metadata, _key("version", Text), _needed("definition", Json))
 
 # The cases that a run was queued with. Runs that select the same cases share a plan.
 plan_cases = Table(
-    "plan_cases",
+    "evald_plan_cases",
     metadata,
     _key("plan", Text),
     _key("position", Integer),
@@ -48,7 +56,7 @@ plan_cases = Table(
 )
 
 runs = Table(
-    "runs",
+    "evald_runs",
     metadata,
     Column("seq", Serial, primary_key=True),
     _needed("id", Text),
@@ -73,22 +81,22 @@ runs = Table(
     Column("worker", Text),
     Column("job_id", BigInteger),
     _needed("claim", Integer, default=0),
-    _needed("barren_starts", Integer, default=0),
+    _needed("crash_count", Integer, default=0),
     _needed("cancel_requested", Boolean, default=False),
-    _needed("open_hooks", Json, default=dict),
+    _needed("pending_teardowns", Json, default=dict),
     Column("summary", Json),
     _needed("models", Json, default=list),
     Column("error", Text),
-    Index("runs_by_id", "id", unique=True),
-    Index("runs_by_slot", "suite", "schedule", "scheduled_for", unique=True),
-    Index("runs_by_idempotency_key", "idempotency_key", unique=True),
-    Index("runs_by_suite", "suite", "seq"),
-    Index("runs_by_state", "state", "seq"),
+    Index("evald_runs_by_id", "id", unique=True),
+    Index("evald_runs_by_slot", "suite", "schedule", "scheduled_for", unique=True),
+    Index("evald_runs_by_idempotency_key", "idempotency_key", unique=True),
+    Index("evald_runs_by_suite", "suite", "seq"),
+    Index("evald_runs_by_state", "state", "seq"),
     sqlite_autoincrement=True,
 )
 
 trials = Table(
-    "trials",
+    "evald_trials",
     metadata,
     _of_run(),
     _key("position", Integer),
@@ -96,7 +104,7 @@ trials = Table(
     _needed("trial_id", Text),
     _needed("status", Text),
     Column("reason", Text),
-    Column("blame", Text),
+    Column("error_source", Text),
     _needed("timed_out", Boolean),
     _needed("attempts", Integer),
     Column("session_id", Text),
@@ -113,7 +121,7 @@ trials = Table(
 
 # Every index starts with the run, so a new run's rows are appended however long the history is.
 results = Table(
-    "results",
+    "evald_results",
     metadata,
     _of_run(),
     _key("position", Integer),
@@ -123,7 +131,7 @@ results = Table(
     Column("reason", Text),
     Column("evidence", Text),
     Column("finding", Text),
-    Column("blame", Text),
+    Column("error_source", Text),
     _needed("record", Text),
     _needed("muted", Boolean),
     _needed("trials", Integer),
@@ -140,14 +148,14 @@ results = Table(
     Column("shown_trial", Integer),
     # Of the shown trial, so that comparing two runs reads no transcript. NULL if its calls weren't visible.
     Column("tools_called", Json),
-    Index("results_by_name", "run", "name", unique=True),
-    Index("results_not_passed", "run", "status", "name", **_only_where(NOT_PASSED)),
+    Index("evald_results_by_name", "run", "name", unique=True),
+    Index("evald_results_not_passed", "run", "status", "name", **_only_where(NOT_PASSED)),
     sqlite_with_rowid=False,
 )
 
 # What the last triage of a run made of each case that didn't pass.
 diagnoses = Table(
-    "diagnoses",
+    "evald_diagnoses",
     metadata,
     _of_run(),
     _key("position", Integer),
@@ -160,7 +168,7 @@ diagnoses = Table(
 
 # An ended run's cases, grouped by all that /eval-runs filters on, so that it counts groups and not results.
 eval_groups = Table(
-    "eval_groups",
+    "evald_eval_groups",
     metadata,
     _of_run(),
     _key("number", Integer),
@@ -177,7 +185,7 @@ eval_groups = Table(
 
 # Sums over every run that ever ended. Retention leaves them alone, so that no counter in /metrics goes down.
 run_totals = Table(
-    "run_totals",
+    "evald_run_totals",
     metadata,
     _key("suite", Text),
     _key("environment", Text),
@@ -193,12 +201,12 @@ run_totals = Table(
 
 # All that confirmation needs, so that it never reads old trials and retention can't take it away.
 case_histories = Table(
-    "pasts",
+    "evald_case_histories",
     metadata,
     _key("environment", Text),
     _key("suite", Text),
     _key("name", Text),
-    _needed("case_version", Text),
+    _needed("case_identity", Text),
     _needed("record", Text),
     _needed("runs", Integer),
     _needed("errors_in_a_row", Integer),
@@ -207,7 +215,7 @@ case_histories = Table(
 )
 
 incidents = Table(
-    "incidents",
+    "evald_incidents",
     metadata,
     Column("id", Serial, primary_key=True),
     _needed("environment", Text),
@@ -220,12 +228,12 @@ incidents = Table(
     Column("last_good_run", BigInteger),
     _needed("ungraded", Json),
     Column("closed_at", UTCDateTime),
-    Index("incidents_open", "suite", "environment", "name", unique=True, **_only_where("closed_at IS NULL")),
-    Index("incidents_by_case", "suite", "name", "id"),
+    Index("evald_incidents_open", "suite", "environment", "name", unique=True, **_only_where("closed_at IS NULL")),
+    Index("evald_incidents_by_case", "suite", "name", "id"),
 )
 
 outbox = Table(
-    "outbox",
+    "evald_outbox",
     metadata,
     Column("seq", Serial, primary_key=True),
     _needed("id", Text),
@@ -241,13 +249,13 @@ outbox = Table(
     Column("ended_at", UTCDateTime),
     Column("last_error", Text),
     _needed("data", Json),
-    Index("outbox_by_state", "state", "channel", "seq"),
-    Index("outbox_by_suite", "suite", "channel", "created_at"),
+    Index("evald_outbox_by_state", "state", "channel", "seq"),
+    Index("evald_outbox_by_suite", "suite", "channel", "created_at"),
     sqlite_autoincrement=True,
 )
 
 schedules = Table(
-    "schedules",
+    "evald_schedules",
     metadata,
     _key("suite", Text),
     _key("key", Text),
@@ -263,7 +271,7 @@ schedules = Table(
 )
 
 model_versions = Table(
-    "sightings",
+    "evald_model_versions",
     metadata,
     _key("environment", Text),
     _key("suite", Text),
@@ -273,8 +281,10 @@ model_versions = Table(
     _needed("seen_at", UTCDateTime),
     # The identity that this one follows, until a run has been queued for the change.
     Column("pending_after", Text),
-    Index("sightings_pending", "suite", **_only_where("pending_after IS NOT NULL")),
+    Index("evald_model_versions_pending", "suite", **_only_where("pending_after IS NOT NULL")),
 )
 
 # Facts about the daemon itself, such as a rejected config.
-daemon_state = Table("notices", metadata, _key("name", Text), _needed("noted_at", UTCDateTime), _needed("detail", Json))
+daemon_state = Table(
+    "evald_daemon_state", metadata, _key("name", Text), _needed("noted_at", UTCDateTime), _needed("detail", Json)
+)

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, and_, case, func, select, text
 
 from evald.records.results import Outcome
 from evald.records.runs import Run
-from evald.redact import sanitize
+from evald.redact import storable
 from evald.store.results import OUTCOME_COLUMNS, outcome_from
 from evald.store.runs import runs_where
 from evald.store.sql import is_postgres
@@ -29,8 +29,8 @@ class SuiteScope:
     environment: str | None = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        here = [runs.c.environment == sanitize(self.environment)] if self.environment else []
-        return [runs.c.suite == sanitize(self.suite), *here]
+        here = [runs.c.environment == storable(self.environment)] if self.environment else []
+        return [runs.c.suite == storable(self.suite), *here]
 
 
 class Cell(NamedTuple):
@@ -84,7 +84,7 @@ def non_pass_counts(connection: Connection, newest_first: Sequence[Run]) -> Coun
 
 
 def _named(connection: Connection, seqs: Collection[int], names: Collection[str]) -> ColumnElement[bool]:
-    wanted = and_(c.run.in_(seqs), c.name.in_([sanitize(name) for name in names]))
+    wanted = and_(c.run.in_(seqs), c.name.in_([storable(name) for name in names]))
     if is_postgres(connection):
         return wanted
     # SQLite has no statistics, and reads whole runs unless the index of names alone can answer.
@@ -106,7 +106,7 @@ def last_good_runs(connection: Connection, seqs: Collection[int], names: Collect
 
 def _has_case(seq: ColumnElement[int], name: str, statuses: Collection[str] = ()) -> ColumnElement[bool]:
     # As a join, a planner may prefer to scan `results` for the name.
-    status = select(c.status).where(c.run == seq, c.name == sanitize(name)).scalar_subquery()
+    status = select(c.status).where(c.run == seq, c.name == storable(name)).scalar_subquery()
     return status.in_(statuses) if statuses else status.is_not(None)
 
 

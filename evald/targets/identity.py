@@ -4,9 +4,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from evald.concurrency import deadline
-from evald.config.fields import canonical_json, fingerprint
 from evald.config.targets import AgentOSTargetConfig, HttpTargetConfig, OpenAITargetConfig, TargetConfig
 from evald.errors import NoVerdict
+from evald.fingerprints import canonical_json, fingerprint
 from evald.redact import one_line
 from evald.targets import open_target
 from evald.targets.base import TargetContext

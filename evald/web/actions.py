@@ -9,13 +9,13 @@ from fastapi import HTTPException
 from sqlalchemy import Connection
 
 from evald.clock import utc_now
-from evald.config.faults import did_you_mean
 from evald.config.suite import Schedule, Suite
 from evald.records.runs import Run, RunOptions, RunRequest
-from evald.redact import one_line, preview, sanitize
+from evald.redact import one_line, preview, storable
 from evald.store import finish, queue, runs, schedules
 from evald.store.plans import Plan
 from evald.store.schedules import ScheduleState
+from evald.suggestions import did_you_mean
 from evald.web.context import AppContext
 
 log = structlog.get_logger()
@@ -79,7 +79,7 @@ def _plan(suite: Suite, options: RunOptions) -> Plan:
 
 
 def _asked(suite: str, tags: Sequence[str], names: Sequence[str], reason: str | None) -> object:
-    return suite, set(map(sanitize, tags)), set(names), one_line(reason or "", queue.MAX_REASON_LENGTH)
+    return suite, set(map(storable, tags)), set(names), one_line(reason or "", queue.MAX_REASON_LENGTH)
 
 
 def _repeated(run: Run, asked: object) -> Run:
@@ -98,7 +98,8 @@ def start_run(
     idempotency_key: str | None = None,
     from_page: bool = False,
 ) -> Run:
-    asked, key = _asked(suite_name, tags, names, reason), sanitize(idempotency_key) if idempotency_key else None
+    asked = _asked(suite_name, tags, names, reason)
+    key = storable(idempotency_key) if idempotency_key else None
     if key:
         # Before the config is consulted, since a reload may have removed what the first request selected.
         with service.database.reading() as connection:
@@ -109,7 +110,7 @@ def start_run(
         suite=suite.name,
         environment=suite.environment,
         trigger="manual" if from_page else "api",
-        options=RunOptions(tags=[sanitize(tag) for tag in tags], names=names, trials=suite.settings.trials),
+        options=RunOptions(tags=[storable(tag) for tag in tags], names=names, trials=suite.settings.trials),
         reason=reason,
         idempotency_key=key,
     )

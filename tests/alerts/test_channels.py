@@ -10,11 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evald.alerts import events
-from evald.alerts.channels import SERVICES
 from evald.alerts.events import NotifyContext
-from evald.alerts.message import HEADLINES
+from evald.channels import CHANNELS, SERVICES
+from evald.channels.message import HEADLINES
 from evald.clock import utc_now
-from evald.config.channels import CHANNEL_TYPES
 from evald.config.faults import ConfigError
 from evald.records.incidents import Event, EventType
 from evald.store import incidents
@@ -40,7 +39,7 @@ def channel(kind, url="http://127.0.0.1:9", **keys):
 
 
 def render(kind, event):
-    config = CHANNEL_TYPES[kind].model_validate(channel(kind))
+    config = CHANNELS[kind].model_validate(channel(kind))
     return [post.body for post in SERVICES[kind].render(config, event, "msg_1", utc_now())]
 
 
@@ -81,7 +80,7 @@ def assert_within_limits(kind, body):
 
 
 def test_every_type_of_channel_has_a_service_and_every_event_has_words():
-    assert set(SERVICES) == set(CHANNEL_TYPES)
+    assert set(SERVICES) == set(CHANNELS)
     assert set(HEADLINES) == set(get_args(EventType))
 
 
@@ -269,7 +268,7 @@ def test_a_mistake_in_a_channel_is_named(watched, entry, named):
     ],
 )
 def test_discord_is_asked_in_a_version_whose_retry_after_counts_seconds(given_url, used):
-    config = CHANNEL_TYPES["discord"].model_validate(channel("discord", given_url))
+    config = CHANNELS["discord"].model_validate(channel("discord", given_url))
 
     (post,) = SERVICES["discord"].render(config, alert(), "msg_1", utc_now())
 

@@ -17,7 +17,7 @@ DEFAULTS = Confirm()
 
 def decide(weigh, answers, record, confirm=DEFAULTS):
     """The decision, and the trials that it took."""
-    past, today = CaseHistory(case_version="v", record=record, runs=len(record)), ""
+    past, today = CaseHistory(case_identity="v", record=record, runs=len(record)), ""
     for answer in answers:
         today += answer
         if decision := weigh(today, past, confirm, last=len(today) >= confirm.max_trials):
@@ -126,7 +126,7 @@ def test_a_long_record_below_the_floor_fails_unless_the_floor_is_lowered(watched
 
 
 def test_one_night_below_the_floor_is_no_long_record():
-    one_bad_night = CaseHistory(case_version="v", record="F" * 22 + "PP", runs=1)
+    one_bad_night = CaseHistory(case_identity="v", record="F" * 22 + "PP", runs=1)
 
     assert classify_failure("F", one_bad_night, DEFAULTS, last=False) is None
 

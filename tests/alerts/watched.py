@@ -56,12 +56,12 @@ class Watched:
 
     def remember(self, **records):
         """Stands for as many nights as each record has trials."""
-        versions, known = (
-            {c.name: c.version for c in self.workspace.load().suites["suite"].cases},
+        identities, known = (
+            {c.name: c.identity for c in self.workspace.load().suites["suite"].cases},
             self.case_histories(),
         )
         case_histories = {
-            name: replace(known.get(name, CaseHistory(case_version=versions[name])), record=record, runs=len(record))
+            name: replace(known.get(name, CaseHistory(case_identity=identities[name])), record=record, runs=len(record))
             for name, record in records.items()
         }
         self.write(incidents.save_histories, "test", "suite", case_histories)

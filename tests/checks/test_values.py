@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evald.checks.values import argument_differences, difference, search
-from evald.config.fields import Invalid
 from evald.config.matchers import MATCHERS, check_matchers
 from evald.errors import NoVerdict
+from evald.fields import Invalid
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5)
 KEYS = st.sampled_from([*MATCHERS, "$within", "a", "b"])

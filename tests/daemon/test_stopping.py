@@ -40,7 +40,7 @@ def test_a_trial_that_outlasts_the_drain_is_cut_off_and_not_held_against_the_run
     assert daemon.stop() == 0
 
     run = stored_run(workspace, run_id)
-    assert (run.state, run.barren_starts, run.open_hooks) == ("queued", 0, {})
+    assert (run.state, run.crash_count, run.pending_teardowns) == ("queued", 0, {})
     assert noted(workspace) == ["setup", "teardown"]
 
 

@@ -71,7 +71,7 @@ def test_an_agno_database_holds_both_its_sessions_and_the_run(on_both, model_url
     with on_both.database() as database, database.reading() as connection:
         (target,) = target_definitions(connection, [case.outcome.target_version]).values()
     assert target["agent"] == "calculator"
-    assert not rows(on_both, "incidents", "outbox", "pasts")
+    assert not rows(on_both, "evald_incidents", "evald_outbox", "evald_case_histories")
     db.db_engine.dispose()
 
 

@@ -72,7 +72,7 @@ def test_a_large_run_goes_in_small_batches_with_its_plan_and_cases_but_a_queued_
 
         @event.listens_for(database._engine, "after_cursor_execute")
         def note_size(_connection, cursor, statement, *_):
-            if statement.startswith("DELETE FROM trials"):
+            if statement.startswith("DELETE FROM evald_trials"):
                 sizes.append(cursor.rowcount)
 
         asyncio.run(retention.prune(database, before=utc_now()))

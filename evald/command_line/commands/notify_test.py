@@ -11,13 +11,13 @@ def command(names: tuple[str, ...]) -> None:
     import asyncio
     import uuid
 
-    from evald.alerts.channels import send
     from evald.alerts.events import NotifyContext, test_event
+    from evald.channels import send
     from evald.clock import utc_now
-    from evald.config.faults import did_you_mean
     from evald.config.load import load_project
     from evald.errors import EvaldError, NoVerdict
     from evald.redact import printable
+    from evald.suggestions import did_you_mean
     from evald.transport.http import HttpClient
     from evald.transport.retry import with_retries
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from evald.config.case_files import csv_file, json_files
-from evald.config.fields import InvalidValue
 from evald.config.text_file import read_text
 from evald.config.validation import SourceFile
+from evald.fields import InvalidValue
 
 Reader = Callable[[SourceFile], Iterator[tuple[int, Any]]]
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from evald.config.case import CaseConfig, Mute, OutputChecks
 from evald.config.case_files import strict_json
-from evald.config.fields import InvalidValue
 from evald.config.hooks import Hook
+from evald.fields import InvalidValue
 from evald.redact import preview
 
 PARTS: dict[str, Any] = {"output": OutputChecks, "mute": Mute, "setup": Hook, "teardown": Hook}

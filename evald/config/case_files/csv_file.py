@@ -9,10 +9,10 @@ from itertools import count, islice
 from typing import Any
 
 from evald.config.case_files.csv_cells import HEADINGS, Column, column_named
-from evald.config.faults import did_you_mean
-from evald.config.fields import InvalidValue
 from evald.config.text_file import MAX_FILE_BYTES
+from evald.fields import InvalidValue
 from evald.redact import one_line, preview
+from evald.suggestions import did_you_mean
 
 DELIMITERS = ",;\t|"
 DECLARED_DELIMITER = re.compile(r'"?sep=([^\w\n" ])', re.IGNORECASE)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evald.config.case_files import strict_json
-from evald.config.fields import InvalidValue
+from evald.fields import InvalidValue
 
 # With the byte-order mark, which files that were joined end to end have in their middle.
 SPACE = " \t\n\u00a0\ufeff"

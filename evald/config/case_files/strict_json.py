@@ -5,9 +5,9 @@ import math
 from collections import Counter
 from typing import Any
 
-from evald.config.fields import InvalidValue
 from evald.config.scalars import spelled
 from evald.config.text_file import MAX_NESTING
+from evald.fields import InvalidValue
 from evald.redact import one_line
 
 

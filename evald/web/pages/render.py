@@ -12,8 +12,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from evald import __version__
-from evald.alerts.changes import in_words
 from evald.clock import iso, utc_now
+from evald.records.changes import in_words
 from evald.redact import printable
 from evald.web import formatting
 from evald.web.links import Links

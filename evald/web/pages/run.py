@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from fastapi import APIRouter, HTTPException, Request, Response
 from sqlalchemy import Connection
 
-from evald.alerts.changes import distinct
 from evald.alerts.events import SinceLastGood
 from evald.analysis.compare import compare_runs
 from evald.analysis.triage_budget import TriageBudget
+from evald.records.changes import distinct
 from evald.records.results import CaseStatus, Outcome
 from evald.records.runs import Run
 from evald.store import listings, timelines

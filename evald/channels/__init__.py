@@ -5,15 +5,23 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from evald.alerts.channels import discord, pagerduty, slack, teams, webhook
-from evald.alerts.channels.post import ChannelRequest
+from evald.channels import discord, pagerduty, slack, teams, webhook
+from evald.channels.base import Channel, PagerDutyConfig, WebhookConfig
+from evald.channels.post import ChannelRequest
 from evald.concurrency import deadline
-from evald.config.channels import ChannelConfig
 from evald.errors import NoVerdict, Refused
 from evald.records.incidents import Event
 from evald.transport.http import HttpClient
 
 SEND_SECONDS = 10
+
+CHANNELS: dict[str, type[Channel]] = {
+    "webhook": WebhookConfig,
+    "slack": Channel,
+    "discord": Channel,
+    "teams": Channel,
+    "pagerduty": PagerDutyConfig,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +45,7 @@ class Undeliverable(NoVerdict):
     """Trying again would only hold up the messages behind this one."""
 
 
-async def send(http: HttpClient, channel: ChannelConfig, event: Event, *, delivery_id: str, now: datetime) -> None:
+async def send(http: HttpClient, channel: Channel, event: Event, *, delivery_id: str, now: datetime) -> None:
     """Returns once the channel has answered 2xx, and raises NoVerdict otherwise."""
     service = SERVICES[channel.type]
     try:

@@ -3,11 +3,11 @@
 from datetime import datetime
 from typing import Any
 
-from evald.alerts.channels.post import ChannelRequest, json_bytes
-from evald.alerts.message import Message, message_of
+from evald.channels.base import PagerDutyConfig
+from evald.channels.message import Message, message_of
+from evald.channels.post import ChannelRequest, json_bytes
 from evald.clock import iso
-from evald.config.channels import PagerDutyConfig
-from evald.config.fields import canonical_json, fingerprint
+from evald.fingerprints import canonical_json, fingerprint
 from evald.records.incidents import Event
 
 MAX_SUMMARY = 1024

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from standardwebhooks import Webhook
 
-from evald.alerts.channels.post import ChannelRequest, json_bytes
-from evald.config.channels import WebhookConfig
+from evald.channels.base import WebhookConfig
+from evald.channels.post import ChannelRequest, json_bytes
 from evald.records.incidents import Event
 
 # These refuse the message itself. A 401, 403 or 404 is often a receiver in mid-deploy, or a config about to be fixed.

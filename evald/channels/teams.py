@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Any
 
-from evald.alerts.channels.post import ChannelRequest, json_bytes
-from evald.alerts.message import Message, message_of, utf16_length
-from evald.config.channels import ChannelConfig
+from evald.channels.base import Channel
+from evald.channels.message import Message, message_of, utf16_length
+from evald.channels.post import ChannelRequest, json_bytes
 from evald.records.incidents import Event
 
 # Teams takes "about 28 KB", and measures a message in UTF-16. The workflow answers 202 before it posts, so a
@@ -43,5 +43,5 @@ def _fits(message: Message) -> bool:
     return max(len(body), 2 * utf16_length(body.decode())) <= MAX_BYTES
 
 
-def render(channel: ChannelConfig, event: Event, delivery_id: str, now: datetime) -> list[ChannelRequest]:
+def render(channel: Channel, event: Event, delivery_id: str, now: datetime) -> list[ChannelRequest]:
     return [ChannelRequest(_body(message_of(event).cut_until(_fits)))]

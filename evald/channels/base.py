@@ -4,12 +4,21 @@ from typing import Annotated
 
 from pydantic import AfterValidator, field_validator
 
-from evald.config.fields import ConfigModel, InvalidValue, Name, NameList, Names, NonEmptyStr, Seconds
-from evald.config.targets import Headers, Key
+from evald.fields import (
+    ConfigModel,
+    Headers,
+    InvalidValue,
+    Name,
+    NameList,
+    Names,
+    Seconds,
+    Secret,
+    not_blank,
+)
 from evald.records.incidents import EventType
 
 
-class ChannelConfig(ConfigModel):
+class Channel(ConfigModel):
     name: Name
     type: str
     url: str
@@ -27,8 +36,8 @@ class ChannelConfig(ConfigModel):
         return self.default_events_include(event) if self.events is None else event in self.events
 
 
-class WebhookConfig(ChannelConfig):
-    secret: Key | None = None
+class WebhookConfig(Channel):
+    secret: Secret | None = None
     headers: Headers | None = None
 
     @field_validator("secret")
@@ -45,9 +54,9 @@ class WebhookConfig(ChannelConfig):
         return secret
 
 
-class PagerDutyConfig(ChannelConfig):
+class PagerDutyConfig(Channel):
     url: str = "https://events.pagerduty.com/v2/enqueue"
-    routing_key: Annotated[NonEmptyStr, AfterValidator(str.strip)]
+    routing_key: Annotated[Secret, AfterValidator(not_blank)]
 
     def default_events_include(self, event: EventType) -> bool:
         # An open page is its own reminder, and these two have nothing that would resolve them.
@@ -56,13 +65,4 @@ class PagerDutyConfig(ChannelConfig):
     def wants(self, event: EventType, suite: str | None) -> bool:
         # Whatever a recovery would resolve, a removal must resolve too.
         kin: tuple[EventType, ...] = ("cases.recovered", "run.recovered") if event == "cases.removed" else ()
-        return any(ChannelConfig.wants(self, each, suite) for each in (event, *kin))
-
-
-CHANNEL_TYPES: dict[str, type[ChannelConfig]] = {
-    "webhook": WebhookConfig,
-    "slack": ChannelConfig,
-    "discord": ChannelConfig,
-    "teams": ChannelConfig,
-    "pagerduty": PagerDutyConfig,
-}
+        return any(Channel.wants(self, each, suite) for each in (event, *kin))

@@ -4,10 +4,10 @@ import re
 from datetime import datetime
 
 from evald import __version__
-from evald.alerts.channels.post import ChannelRequest, json_bytes
-from evald.alerts.message import Message, escaped_to_fit, message_of, utf16_length
+from evald.channels.base import Channel
+from evald.channels.message import Message, escaped_to_fit, message_of, utf16_length
+from evald.channels.post import ChannelRequest, json_bytes
 from evald.clock import iso
-from evald.config.channels import ChannelConfig
 from evald.records.incidents import Event
 
 # Together they stay under the 6,000 characters that a message's embeds may have.
@@ -33,7 +33,7 @@ def _description(message: Message) -> str:
     return f"```\n{text}\n```\n{links}" if text else links
 
 
-def render(channel: ChannelConfig, event: Event, delivery_id: str, now: datetime) -> list[ChannelRequest]:
+def render(channel: Channel, event: Event, delivery_id: str, now: datetime) -> list[ChannelRequest]:
     message = message_of(event).cut_until(lambda shorter: utf16_length(_description(shorter)) <= MAX_DESCRIPTION)
     embed = {
         "title": escaped_to_fit(message.title, _escape, MAX_TITLE),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from evald.alerts.changes import in_words
+from evald.records.changes import in_words
 from evald.records.incidents import Event, EventType
 from evald.redact import one_line
 

@@ -1,15 +1,13 @@
 """The base of the config's models, and the kinds of value that they share."""
 
-import hashlib
-import json
 import re
 import unicodedata
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
-from evald.redact import preview, printable
+from evald.redact import MASK, preview, printable, register
 
 MAX_NAME_LENGTH = 200
 MAX_REGEX_SIZE = 100_000
@@ -29,14 +27,6 @@ class ConfigModel(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
 
-def canonical_json(value: Any) -> str:
-    return json.dumps(value, sort_keys=True, separators=(",", ":"))
-
-
-def fingerprint(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
-
-
 def _as_text(value: Any) -> Any:
     """People leave the quotes off `contains: 42`."""
     if isinstance(value, bool):
@@ -44,7 +34,7 @@ def _as_text(value: Any) -> Any:
     return getattr(value, "spelling", str(value)) if isinstance(value, int | float) else value
 
 
-def _not_blank(text: str) -> str:
+def not_blank(text: str) -> str:
     if not text.strip():
         raise InvalidValue("is empty", "Give it a value, or remove the key.")
     return text
@@ -53,7 +43,7 @@ def _not_blank(text: str) -> str:
 def _name(text: str) -> str:
     if len(text) > MAX_NAME_LENGTH or (not text.isprintable() and (printable(text) != text or "\n" in text)):
         raise InvalidValue(f"should be one line of at most {MAX_NAME_LENGTH} characters", "Use a plainer name.")
-    return plain_name(_not_blank(text))
+    return plain_name(not_blank(text))
 
 
 def plain_name(text: str) -> str:
@@ -119,12 +109,30 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
+def _sendable(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not value.strip().isprintable():
+            raise InvalidValue(
+                f"has an invalid header {preview(name)}", "Remove spaces from its name, and line breaks."
+            )
+    return {name: value.strip() for name, value in headers.items()}
+
+
+def _registered(secret: str) -> str:
+    secret = secret.strip()
+    # A variable that isn't set is left as it was written, and messages must be able to name it.
+    if "${" not in secret:
+        # A server may echo `Bearer x` without its first word.
+        register([secret, *secret.split()[-1:]])
+    return secret
+
+
 def lowercase(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
-NonEmptyStr = Annotated[Text, AfterValidator(_not_blank)]
+NonEmptyStr = Annotated[Text, AfterValidator(not_blank)]
 Name = Annotated[Text, AfterValidator(_name)]
 NameList = BeforeValidator(_names)
 Names = Annotated[tuple[Name, ...], NameList]
@@ -137,3 +145,6 @@ Pause = Annotated[float, Field(ge=0, le=10**8), Number]
 Count = Annotated[int, Field(ge=1), Number]
 Concurrency = Annotated[int, Field(ge=1, le=1000), Number]
 Rate = Annotated[float, Field(gt=0), Number]
+Headers = Annotated[dict[str, Text], AfterValidator(_sendable)]
+# A token or a key. It is masked in every log, row, page and alert, and in the JSON of its model.
+Secret = Annotated[Text, AfterValidator(_registered), PlainSerializer(lambda _: MASK, when_used="json")]

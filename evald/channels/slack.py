@@ -4,9 +4,9 @@ import html
 from datetime import datetime
 from typing import Any
 
-from evald.alerts.channels.post import ChannelRequest, json_bytes
-from evald.alerts.message import Message, escaped_to_fit, message_of, utf16_length
-from evald.config.channels import ChannelConfig
+from evald.channels.base import Channel
+from evald.channels.message import Message, escaped_to_fit, message_of, utf16_length
+from evald.channels.post import ChannelRequest, json_bytes
 from evald.records.incidents import Event
 
 MAX_HEADER = 150
@@ -27,7 +27,7 @@ def _fits(message: Message) -> bool:
     return all(utf16_length(_escape(paragraph)) <= MAX_SECTION for paragraph in message.paragraphs)
 
 
-def render(channel: ChannelConfig, event: Event, delivery_id: str, now: datetime) -> list[ChannelRequest]:
+def render(channel: Channel, event: Event, delivery_id: str, now: datetime) -> list[ChannelRequest]:
     message = message_of(event).cut_until(_fits)
     links = [
         {"type": "mrkdwn", "text": f"<{_escape(url)}|{label}>", "verbatim": True}
