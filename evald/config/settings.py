@@ -1,148 +1,230 @@
-"""The EVALD_* variables: what differs from one machine to the next."""
+"""The EVALD_* variables: what differs from one machine to the next.
 
-import io
+pydantic-settings is slow to import, so `evald --help` and the Python API must not import this module.
+"""
+
 import ipaddress
 import os
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
+from typing import Any, Literal, get_args
 from urllib.parse import urlsplit
 
-import dotenv.main
-import dotenv.parser
+from pydantic import AliasGenerator, Field, field_validator, model_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from evald import redact
-from evald.config.faults import ConfigError, ConfigFault
-from evald.config.text_file import read_text
-from evald.config.variables import lookup, register_environment_secrets, register_url_secrets, url_problem
+from evald.config.env_file import load_env_file
+from evald.config.settings_sources import EnvironmentSource, SecretFileSource
+from evald.config.variables import register_environment_secrets, register_url_secrets, url_problem
 from evald.errors import EvaldError
 from evald.suggestions import did_you_mean
 
+PREFIX = "EVALD_"
 DEFAULT_CONFIG = Path("config/evald.yaml")
 DEFAULT_DATABASE_URL = "sqlite:///.evald/evald.db"
+DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 7780
 MAX_DRAIN_SECONDS = 86_400
-NAMES = [
-    f"EVALD_{name}"
-    for name in ("CONFIG", "DATABASE_URL", "LISTEN", "API_TOKEN", "URL", "LOG_FORMAT", "LOG_LEVEL", "DRAIN_SECONDS")
-]
+LOOPBACK_BY_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+LogFormat = Literal["console", "json"]
+LogLevel = Literal["debug", "info", "warning", "error"]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Settings:
-    config: Path = DEFAULT_CONFIG
-    database_url: str = DEFAULT_DATABASE_URL
-    host: str = "127.0.0.1"
+@dataclass(frozen=True, slots=True)
+class ListenAddress:
+    """The host and port that the daemon listens on."""
+
+    host: str = DEFAULT_HOST
     port: int = DEFAULT_PORT
-    api_token: str | None = None
-    public_url: str | None = None
-    log_format: str | None = None
-    log_level: str | None = None
-    drain_seconds: float = 8.0
+
+
+def _parse_address(text: str) -> ListenAddress | None:
+    """Read `host:port`, a port alone for loopback, or `:port` for every interface. None if it is none of these."""
+    authority = f"{DEFAULT_HOST}:{text}" if text.isdigit() else text.removeprefix("http://")
+    try:
+        parts = urlsplit(f"//{authority}")
+        port = parts.port
+    except ValueError:
+        return None
+    if not port or parts.path.strip("/") or parts.query or "@" in parts.netloc:
+        return None
+    if parts.hostname and url_problem(f"http://{parts.netloc}"):
+        return None
+    return ListenAddress(parts.hostname or "0.0.0.0", port)
+
+
+def _choice(variable: str, text: str | None, choices: tuple[str, ...]) -> str | None:
+    if text is None:
+        return None
+    choice = text.lower()
+    if choice not in choices:
+        raise EvaldError(f"{variable} can't be {redact.preview(choice)}. {did_you_mean(choice, choices)}")
+    return choice
+
+
+def _variable_name(field_name: str) -> str:
+    return PREFIX + field_name.upper()
+
+
+class Settings(BaseSettings):
+    """The settings of this process, from keyword arguments, else the environment, else secret files.
+
+    A bad value raises EvaldError, with a message that names its variable. `load_settings` also reads `.env`.
+    """
+
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX,
+        # Variables are in capitals only, and keyword arguments are the fields' own names.
+        case_sensitive=True,
+        alias_generator=AliasGenerator(validation_alias=_variable_name),
+        validate_by_name=True,
+        validate_default=False,
+        frozen=True,
+    )
+
+    config: Path = Field(default=DEFAULT_CONFIG, description="The config file. `--config` overrides it.")
+    database_url: str = Field(
+        default=DEFAULT_DATABASE_URL, repr=False, description="The SQLite or PostgreSQL database that holds all state."
+    )
+    api_token: str | None = Field(
+        default=None, repr=False, description="The token that the API and the pages require. Unset, they need none."
+    )
+    public_url: str | None = Field(
+        default=None,
+        validation_alias="EVALD_URL",
+        description="Where the daemon is reached, for links in alerts and for `evald trigger`.",
+    )
+    listen: ListenAddress = Field(
+        default=ListenAddress(), description="The daemon's `host:port`. Any address but loopback needs a token."
+    )
+    log_format: LogFormat | None = Field(
+        default=None, description="The format of the logs. Unset, it is `console` on a terminal, and else `json`."
+    )
+    log_level: LogLevel | None = Field(
+        default=None, description="The lowest level that is logged. Unset, it is `info` for the daemon, else `warning`."
+    )
+    drain_seconds: float = Field(default=8.0, description="How long the trials under way may go on after SIGTERM.")
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """The sources, in order of precedence. `.env` comes in through the environment, which needs it anyway."""
+        return init_settings, EnvironmentSource(settings_cls), SecretFileSource(settings_cls)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_host_and_port(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """They are keyword arguments but not fields, because Kubernetes sets EVALD_PORT for a service named evald."""
+        address = {key: values.pop(key) for key in ("host", "port") if key in values}
+        if address:
+            values["EVALD_LISTEN"] = ListenAddress(**address)
+        return values
+
+    @field_validator("config", mode="before")
+    @classmethod
+    def _expand_config(cls, value: str | Path) -> Path:
+        if isinstance(value, Path):
+            return value
+        # No shell has expanded a path in `.env`, and it may have been written on Windows.
+        return Path(os.path.expanduser(value.replace("\\", "/")))  # noqa: PTH111 - never raises
+
+    @field_validator("database_url")
+    @classmethod
+    def _mask_database_password(cls, url: str) -> str:
+        register_url_secrets(url)
+        return url
+
+    @field_validator("api_token")
+    @classmethod
+    def _check_api_token(cls, token: str | None) -> str | None:
+        redact.register([token])
+        if token and not (token.isascii() and token.isprintable()):
+            raise EvaldError("EVALD_API_TOKEN should be one line of ASCII characters, since it travels in a header.")
+        return token
+
+    @field_validator("public_url")
+    @classmethod
+    def _check_public_url(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        if problem := url_problem(url):
+            raise EvaldError(f"EVALD_URL {problem}. Write it as https://host.")
+        return url.rstrip("/")
+
+    @field_validator("listen", mode="before")
+    @classmethod
+    def _parse_listen(cls, value: str | ListenAddress) -> ListenAddress:
+        address = _parse_address(value) if isinstance(value, str) else value
+        if address is None:
+            raise EvaldError(f"EVALD_LISTEN should be host:port, such as 127.0.0.1:7780, not {redact.preview(value)}.")
+        return address
+
+    @field_validator("log_format", mode="before")
+    @classmethod
+    def _check_log_format(cls, text: str | None) -> str | None:
+        return _choice("EVALD_LOG_FORMAT", text, get_args(LogFormat))
+
+    @field_validator("log_level", mode="before")
+    @classmethod
+    def _check_log_level(cls, text: str | None) -> str | None:
+        return _choice("EVALD_LOG_LEVEL", text, get_args(LogLevel))
+
+    @field_validator("drain_seconds", mode="before")
+    @classmethod
+    def _parse_drain_seconds(cls, value: str | float) -> float:
+        text = str(value)
+        is_number = text.isascii() and text.replace(".", "", 1).isdigit()
+        if not is_number or float(text) > MAX_DRAIN_SECONDS:
+            rule = f"a number of seconds from 0 to {MAX_DRAIN_SECONDS}"
+            raise EvaldError(f"EVALD_DRAIN_SECONDS should be {rule}, not {redact.preview(text)}.")
+        return float(text)
+
+    @property
+    def host(self) -> str:
+        return self.listen.host
+
+    @property
+    def port(self) -> int:
+        return self.listen.port
 
     @property
     def local_url(self) -> str:
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
-        return f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+        """Where the daemon is reached from its own machine."""
+        host = LOOPBACK_BY_WILDCARD.get(self.host, self.host)
+        if ":" in host:
+            host = f"[{host}]"
+        return f"http://{host}:{self.port}"
 
     @property
     def url(self) -> str:
+        """Where users reach the daemon."""
         return self.public_url or self.local_url
 
 
+# The settings' variables.
+NAMES = [str(field.validation_alias) for field in Settings.model_fields.values()]
+
+
 def is_loopback(host: str) -> bool:
+    """Whether only this machine can reach the host."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
 
 
-def _entry_problem(entry: dotenv.parser.Binding) -> tuple[str, str] | None:
-    if entry.error or (entry.key and (entry.value is None or "=" in entry.key or not entry.key.isprintable())):
-        return "the line can't be read", "Write it as NAME=value, and close any quote."
-    if entry.value and entry.value[0] in "“‘„" and entry.value[-1] in "”’“":
-        return f"the value of {entry.key} is in curly quotes", 'Use straight ones: NAME="value".'
-    # A misspelt EVALD_DATABASE_URL would send the results to another database without a word.
-    name = (entry.key or "").removesuffix("_FILE")
-    if name not in NAMES and (meant := get_close_matches(name.upper()[:100], NAMES, n=1, cutoff=0.9)):
-        return f"unknown setting {entry.key}", f"Did you mean `{meant[0]}`?"
-    return None
-
-
-def _load_env_file(file: Path) -> None:
-    # A virtual environment may have this name too.
-    if not file.exists() or file.is_dir():
-        return
-    text = read_text(file)
-    faults = []
-    for entry in dotenv.parser.parse_stream(io.StringIO(text)):
-        if problem := _entry_problem(entry):
-            source = entry.original.string
-            line = entry.original.line + source[: len(source) - len(source.lstrip())].count("\n")
-            faults.append(ConfigFault(file, line, *problem))
-    if faults:
-        raise ConfigError(faults)
-    # As bytes, because `os.environ` refuses what the locale can't spell.
-    for name, value in dotenv.main.DotEnv(None, stream=io.StringIO(text), override=False).dict().items():
-        os.environb.setdefault(name.encode(), (value or "").encode(errors="surrogateescape"))
-
-
-def _setting(name: str) -> str | None:
-    return (lookup(name) or "").strip() or None
-
-
-def _choice(name: str, choices: tuple[str, ...]) -> str | None:
-    value = (_setting(name) or "").lower()
-    if value and value not in choices:
-        raise EvaldError(f"{name} can't be {redact.preview(value)}. {did_you_mean(value, choices)}")
-    return value or None
-
-
-def _address(listen: str) -> tuple[str, int]:
-    try:
-        parts = urlsplit(f"//127.0.0.1:{listen}" if listen.isdigit() else f"//{listen.removeprefix('http://')}")
-        host, has_more = parts.hostname or "0.0.0.0", parts.path.strip("/") or parts.query or "@" in parts.netloc
-        if parts.port and not has_more and not (parts.hostname and url_problem(f"http://{parts.netloc}")):
-            return host, parts.port
-    except ValueError:
-        pass
-    raise EvaldError(f"EVALD_LISTEN should be host:port, such as 127.0.0.1:7780, not {redact.preview(listen)}.")
-
-
-def _drain_seconds() -> float:
-    text = _setting("EVALD_DRAIN_SECONDS")
-    if text and not (text.isascii() and text.replace(".", "", 1).isdigit() and float(text) <= MAX_DRAIN_SECONDS):
-        rule = f"a number of seconds from 0 to {MAX_DRAIN_SECONDS}"
-        raise EvaldError(f"EVALD_DRAIN_SECONDS should be {rule}, not {redact.preview(text)}.")
-    return float(text) if text else Settings().drain_seconds
-
-
-def _config_file() -> Path:
-    """No shell has read a path in `.env`, and it may have been written on Windows."""
-    named = os.environ.get("EVALD_CONFIG", "").strip().replace("\\", "/")
-    return Path(os.path.expanduser(named)) if named else DEFAULT_CONFIG  # noqa: PTH111 - never raises
-
-
 def load_settings(config: Path | None = None) -> Settings:
-    """Also puts `.env` into the process's environment, where the config and child processes find it."""
-    _load_env_file(Path.cwd() / ".env")
+    """Read the settings, after putting `.env` into the environment, where the config and child processes find it."""
+    load_env_file(Path.cwd() / ".env", setting_names=NAMES)
     register_environment_secrets()
-    database_url, token = _setting("EVALD_DATABASE_URL") or DEFAULT_DATABASE_URL, _setting("EVALD_API_TOKEN")
-    register_url_secrets(database_url)
-    redact.register([token])
-    if token and not (token.isascii() and token.isprintable()):
-        raise EvaldError("EVALD_API_TOKEN should be one line of ASCII characters, since it travels in a header.")
-    if (url := _setting("EVALD_URL")) and (problem := url_problem(url)):
-        raise EvaldError(f"EVALD_URL {problem}. Write it as https://host.")
-    host, port = _address(_setting("EVALD_LISTEN") or str(DEFAULT_PORT))
-    return Settings(
-        config=config or _config_file(),
-        database_url=database_url,
-        host=host,
-        port=port,
-        api_token=token,
-        public_url=url and url.rstrip("/"),
-        log_format=_choice("EVALD_LOG_FORMAT", ("console", "json")),
-        log_level=_choice("EVALD_LOG_LEVEL", ("debug", "info", "warning", "error")),
-        drain_seconds=_drain_seconds(),
-    )
+    if config is None:
+        return Settings()
+    return Settings(config=config)

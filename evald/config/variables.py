@@ -27,22 +27,39 @@ FREE_FORM_KEYS = ("body", "headers", "parameters", "result")
 DOCKER_SECRETS = Path("/run/secrets")
 
 
-def lookup(name: str) -> str | None:
-    """The variable, else the file that NAME_FILE names, else a systemd credential, else a Docker secret."""
-    if name in os.environ:
-        # As UTF-8 whatever the locale, like every file that users write.
-        return os.fsencode(os.environ[name]).decode(errors="surrogateescape")
+def as_utf8(value: str) -> str:
+    """An environment variable's value read as UTF-8 whatever the locale, like every file that users write."""
+    return os.fsencode(value).decode(errors="surrogateescape")
+
+
+def _find_secret_file(name: str) -> Path | None:
     if named := os.environ.get(f"{name}_FILE"):
-        file: Path | None = Path(named)
-    else:
-        folders = [*map(Path, filter(None, [os.environ.get("CREDENTIALS_DIRECTORY")])), DOCKER_SECRETS]
-        candidates = (folder / spelling for folder in folders for spelling in (name, name.lower()))
-        file = next((path for path in candidates if os.path.isfile(path)), None)  # noqa: PTH113 - never raises
+        return Path(named)
+    folders = [DOCKER_SECRETS]
+    if systemd_credentials := os.environ.get("CREDENTIALS_DIRECTORY"):
+        folders.insert(0, Path(systemd_credentials))
+    for folder in folders:
+        for file in (folder / name, folder / name.lower()):
+            if os.path.isfile(file):  # noqa: PTH113 - never raises
+                return file
+    return None
+
+
+def read_secret_file(name: str) -> str | None:
+    """The secret in the file that NAME_FILE names, else in a systemd credential, else in a Docker secret."""
+    file = _find_secret_file(name)
     if file is None:
         return None
     value = read_text(file).strip()
     redact.register([value])
     return value
+
+
+def lookup(name: str) -> str | None:
+    """The value of a variable, from the environment or else from a secret file."""
+    if name in os.environ:
+        return as_utf8(os.environ[name])
+    return read_secret_file(name)
 
 
 def register_environment_secrets() -> None:

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 from unittest import mock
 
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 from evald import redact
 from evald.config.settings import NAMES, Settings, is_loopback, load_settings
 from evald.errors import EvaldError
+from tests.support.needs import ROOT
 from tests.support.servers import answer
 from tests.support.workspace import case
 
@@ -171,3 +174,86 @@ def test_any_env_file_gives_settings_or_a_message(load, content):
         assert 0 < load(content)[0].port < 65536
     except EvaldError as error:
         assert ".env:" in str(error) or "EVALD_" in str(error)
+
+
+def test_every_setting_has_a_description_and_a_row_in_the_manual():
+    manual = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
+
+    assert all(field.description for field in Settings.model_fields.values())
+    assert [name for name in NAMES if f"| `{name}` |" not in manual] == []
+
+
+def test_a_variable_beats_a_named_file_which_beats_systemd_which_beats_docker(load, monkeypatch):
+    for file, token in {"docker/evald_api_token": "docker", "systemd/EVALD_API_TOKEN": "systemd", "f": "named"}.items():
+        Path(file).parent.mkdir(exist_ok=True)
+        Path(file).write_text(token)
+    monkeypatch.setattr("evald.config.variables.DOCKER_SECRETS", Path("docker"))
+    systemd = {"CREDENTIALS_DIRECTORY": "systemd"}
+
+    assert load()[0].api_token == "docker"
+    assert load(**systemd)[0].api_token == "systemd"
+    assert load(**systemd, EVALD_API_TOKEN_FILE="f")[0].api_token == "named"
+    assert load(EVALD_API_TOKEN_FILE="missing", EVALD_API_TOKEN="variable")[0].api_token == "variable"
+    assert load(EVALD_API_TOKEN_FILE="f", EVALD_API_TOKEN="")[0].api_token is None
+
+
+def test_variables_that_only_resemble_a_setting_are_ignored(load):
+    others = ("EVALD_PORT", "EVALD_HOST", "EVALD_PUBLIC_URL", "EVALD_CONFIG_FILE", "evald_listen", "listen")
+
+    assert load(**dict.fromkeys(others, "tcp://10.0.0.1:80"))[0] == Settings()
+
+
+def test_keyword_arguments_beat_the_environment(monkeypatch):
+    monkeypatch.setenv("EVALD_LISTEN", "8000")
+    monkeypatch.setenv("EVALD_URL", "https://variable.test")
+
+    found = Settings(host="::", port=81, public_url="https://keyword.test")
+
+    assert (found.local_url, found.url) == ("http://[::1]:81", "https://keyword.test")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_variable_that_is_not_utf8_gives_settings_or_a_message(load, name):
+    try:
+        assert load(**{name: "caf\udce9"})[0] != Settings()
+    except EvaldError as error:
+        assert name in str(error)
+
+
+def test_a_reference_in_an_env_file_takes_the_environment_then_an_earlier_line_then_its_default(load):
+    file = "A=file\nB=old\nB=${B}er\nALL=${A} ${B} ${LATER:-default}\nLATER=late\n"
+
+    assert load(file, A="variable")[1]["ALL"] == "variable older default"
+
+
+def test_a_quoted_value_may_span_lines_and_later_faults_keep_their_numbers(load):
+    file = 'KEY="one\n# two \\"\nEVALD_DATABSE_URL=three"\n# it\'s="a note\n'
+
+    assert load(file)[1]["KEY"] == 'one\n# two "\nEVALD_DATABSE_URL=three'
+    with pytest.raises(EvaldError, match=r"^\.env:5: the line can't be read.*\n\.env:7: .*curly"):
+        load(f"{file}broken line\n\nB=“b”\n")
+
+
+def test_a_bad_line_is_all_that_a_command_prints(workspace):
+    workspace.write(".env", "A=1\nset KEY=sesame\n")
+
+    done = workspace.evald("validate")
+
+    assert done.returncode == 2
+    assert done.stderr == ".env:2: the line can't be read. Write it as NAME=value, and close any quote.\n"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "from evald import *; cli([], argv=[])",
+        "from evald.command_line.main import cli; cli(['--help'], standalone_mode=False)",
+    ],
+    ids=["the Python API", "--help"],
+)
+def test_pydantic_settings_is_not_imported_where_no_setting_is_read(script):
+    script += "; import sys; print('pydantic_settings' in sys.modules)"
+
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+
+    assert done.stdout.endswith("False\n")
