@@ -7,11 +7,11 @@ import signal
 import socket
 import sys
 import threading
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, ExitStack
 
 import structlog
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from evald import __version__
 from evald.clock import utc_now
@@ -148,19 +148,30 @@ class Daemon:
 
 
 def _wait_for_server(database: Database) -> None:
-    """After a reboot PostgreSQL may come up later than evald. Any other fault is reported at once."""
-    gives_up_at, told = time.monotonic() + DATABASE_WAIT_SECONDS, False
-    while True:
+    """Prepare the database. After a reboot PostgreSQL may come up later than evald, so only that is waited for."""
+    was_absent = False
+
+    def check_server(_: RetryCallState) -> None:
+        nonlocal was_absent
         was_absent = database.server_is_absent()
-        try:
-            return database.prepare()
-        except DatabaseUnavailable as error:
-            if time.monotonic() >= gives_up_at or not (was_absent or database.server_is_absent()):
-                raise
-            if not told:
-                log.warning("database.waiting", error=str(error), seconds=DATABASE_WAIT_SECONDS)
-                told = True
-        time.sleep(0.5)
+
+    def is_worth_waiting(error: BaseException) -> bool:
+        # The server may have come up since the attempt began, or gone down.
+        return isinstance(error, DatabaseUnavailable) and (was_absent or database.server_is_absent())
+
+    def log_first_failure(state: RetryCallState) -> None:
+        if state.attempt_number == 1 and state.outcome:
+            log.warning("database.waiting", error=str(state.outcome.exception()), seconds=DATABASE_WAIT_SECONDS)
+
+    retrying = Retrying(
+        before=check_server,
+        retry=retry_if_exception(is_worth_waiting),
+        wait=wait_fixed(0.5),
+        stop=stop_after_delay(DATABASE_WAIT_SECONDS),
+        before_sleep=log_first_failure,
+        reraise=True,
+    )
+    retrying(database.prepare)
 
 
 def run_daemon(settings: Settings, *, serves: bool) -> None:
