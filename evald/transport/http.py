@@ -1,11 +1,10 @@
 """Every HTTP request that isn't a model call."""
 
-import functools
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Self
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import urljoin, urlsplit
 
 import aiohttp
 
@@ -13,16 +12,31 @@ from evald import __version__
 from evald.errors import Transient, Unavailable
 from evald.redact import one_line
 from evald.transport.replies import read_capped, status_fault
+from evald.transport.routes import Route, route_to
+
+REDIRECT_STATUSES = (301, 302, 303, 307, 308)
+MAX_REDIRECTS = 10
 
 
-@functools.lru_cache(maxsize=256)
-def _proxy_for(scheme: str, netloc: str) -> str | None:
-    # aiohttp's trust_env looks this up in a thread on every request, and would also send ~/.netrc's passwords.
-    return None if proxy_bypass(netloc.rpartition("@")[2]) else getproxies().get(scheme)
+@dataclass(frozen=True, slots=True)
+class _HttpReply:
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+    route: Route
+
+
+def _redirect_target(url: str, location: str) -> str:
+    """The URL that a redirect leads to. A login in the first URL is kept for the same server only."""
+    current = urlsplit(url)
+    target = urlsplit(urljoin(url, location))
+    if target.scheme == current.scheme and target.netloc == current.netloc.rpartition("@")[2]:
+        target = target._replace(netloc=current.netloc)
+    return target.geturl()
 
 
 class HttpClient:
-    """One connection pool. Callers bound their own concurrency and time."""
+    """A pool of HTTP connections, used with `async with`. Callers limit their own concurrency and time."""
 
     async def __aenter__(self) -> Self:
         self._session = aiohttp.ClientSession(
@@ -32,40 +46,73 @@ class HttpClient:
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": f"evald/{__version__}"},
         )
+        self._routes: dict[str, Route] = {}
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
-    async def request(
-        self, method: str, url: str, *, headers: Mapping[str, str] | None = None, body: bytes | None = None
-    ) -> bytes:
-        """The body of a 2xx reply. Anything else raises, with a message that leaves the URL's path out."""
+    def _route_to(self, url: str) -> Route:
+        parts = urlsplit(url)
+        origin = f"{parts.scheme}://{parts.netloc}"
+        if origin not in self._routes:
+            self._routes[origin] = route_to(origin)
+        return self._routes[origin]
+
+    async def _send(self, method: str, url: str, headers: Mapping[str, str] | None, body: bytes | None) -> _HttpReply:
+        route = self._route_to(url)
         try:
-            parts = urlsplit(url)
             async with self._session.request(
                 method,
                 url,
                 headers=headers,
                 data=body,
-                # aiohttp would carry any header but Authorization along to another host.
-                allow_redirects=method == "GET" and not headers,
-                proxy=_proxy_for(parts.scheme, parts.netloc),
+                # aiohttp would keep this route for the next server, which may need another.
+                allow_redirects=False,
+                proxy=route.proxy_url,
+                ssl=route.tls or True,
             ) as response:
-                reply = await read_capped(response.content.iter_any())
+                content = await read_capped(response.content.iter_any())
+        except aiohttp.ClientHttpProxyError as error:
+            raise Transient(route.describe_failure(error)) from None
         except aiohttp.ClientResponseError as error:
-            raise Transient(f"the reply isn't valid HTTP: {one_line(error.message) or type(error).__name__}") from None
+            problem = one_line(error.message) or type(error).__name__
+            raise Transient(f"the reply isn't valid HTTP: {problem}{route.proxy_note}") from None
         except aiohttp.InvalidURL:
-            raise Unavailable("the URL isn't valid") from None
+            raise Unavailable(f"the URL isn't valid{route.proxy_note}") from None
         except (aiohttp.ClientError, OSError) as error:
-            raise Transient(f"connection failed: {one_line(str(error)) or type(error).__name__}") from None
+            raise Transient(route.describe_failure(error)) from None
+        return _HttpReply(response.status, response.headers, content, route)
+
+    async def _get_following_redirects(self, url: str) -> _HttpReply:
+        for _ in range(MAX_REDIRECTS):
+            reply = await self._send("GET", url, None, None)
+            if reply.status not in REDIRECT_STATUSES or "Location" not in reply.headers:
+                return reply
+            url = _redirect_target(url, reply.headers["Location"])
+        raise Transient("the reply isn't valid HTTP: TooManyRedirects")
+
+    async def request(
+        self, method: str, url: str, *, headers: Mapping[str, str] | None = None, body: bytes | None = None
+    ) -> bytes:
+        """Send a request, and return the body of its 2xx reply.
+
+        Anything else raises NoVerdict, with a message that leaves the URL's path out.
+        """
+        try:
+            # A header or a body may hold a secret, which must not follow a redirect to another host.
+            if method == "GET" and not headers and not body:
+                reply = await self._get_following_redirects(url)
+            else:
+                reply = await self._send(method, url, headers, body)
         except ValueError as error:
             raise Unavailable(f"the request can't be sent: {one_line(str(error))}") from None
-        if not 200 <= response.status < 300:
-            raise status_fault(response.status, reply, response.headers.get("Retry-After"))
-        return reply
+        if not 200 <= reply.status < 300:
+            raise status_fault(reply.status, reply.body, reply.headers.get("Retry-After"), note=reply.route.proxy_note)
+        return reply.body
 
     async def post_json(self, url: str, value: Any, *, headers: Mapping[str, str] | None = None) -> bytes:
+        """POST a value as JSON, and return the body of the 2xx reply."""
         headers = dict(headers or {})
         if not any(name.lower() == "content-type" for name in headers):
             headers["Content-Type"] = "application/json"

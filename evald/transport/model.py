@@ -1,12 +1,10 @@
 """Calls to OpenAI-compatible servers. Importing `openai` is slow, so only a run that needs it imports this."""
 
-import functools
 import json
 import os
 import ssl
 from typing import Any
 from urllib.parse import urlsplit
-from urllib.request import getproxies
 
 import aiohttp
 import httpx2
@@ -16,45 +14,46 @@ from evald import redact
 from evald.errors import Transient, Unavailable
 from evald.redact import one_line
 from evald.transport.replies import parse_reply, read_capped, status_fault
+from evald.transport.routes import route_to
 
-OPENAI_ORIGIN = ("https", "api.openai.com")
+OPENAI_URL = "https://api.openai.com/v1"
+# Of the `openai` client's headers, these are all that another server gets.
 PLAIN_HEADERS = ("accept", "content-type", "user-agent")
 
 
-@functools.cache
-def _tls_context(needed: bool) -> ssl.SSLContext:
-    # Loading the certificates is slow. A context without them trusts no one.
-    return httpx2.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+def _uses_openai_variables(url: str | None) -> bool:
+    """The OPENAI_* variables are for OpenAI, or for OPENAI_BASE_URL. Any other server gets none of them."""
+    if not url or url == os.environ.get("OPENAI_BASE_URL"):
+        return True
+    parts = urlsplit(url)
+    return parts.scheme == "https" and parts.netloc == urlsplit(OPENAI_URL).netloc
 
 
-class ModelClient:
-    """The `openai` client settles the address and the headers, and its aiohttp transport carries the requests.
+def _unsendable(error: Exception) -> Unavailable:
+    return Unavailable(f"the request can't be sent: {one_line(str(error))}")
 
-    Its request methods are passed over: their retries and typed models aren't wanted here, and they cost
-    twice what the transport does.
-    """
 
-    def __init__(self, *, url: str | None, api_key: str | None) -> None:
-        # The OPENAI_* variables are for OpenAI, or for OPENAI_BASE_URL. Any other server gets none of them.
-        is_default = not url or url == os.environ.get("OPENAI_BASE_URL") or urlsplit(url)[:2] == OPENAI_ORIGIN
-        key = api_key or (os.environ.get("OPENAI_API_KEY", "").strip() if is_default else None)
-        redact.register([key])
-        self._lacks_key = not key and not url
-        is_plain = (url or "").startswith("http://") and not getproxies().keys() & {"http", "all"}
-        self._transport = openai.DefaultAioHttpClient(
+class _ModelConnection:
+    """The `openai` client works out the address and the headers, and its aiohttp client carries the requests."""
+
+    def __init__(self, url: str, key: str | None, *, with_openai_headers: bool) -> None:
+        self._route = route_to(url)
+        self._http = openai.DefaultAioHttpClient(
             timeout=None,
-            verify=_tls_context(not is_plain),
+            trust_env=False,
+            proxy=self._route.proxy_url,
+            # An empty context trusts no one, and spares plain HTTP the loading of certificates.
+            verify=self._route.tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             follow_redirects=False,
             limits=httpx2.Limits(max_connections=1024, keepalive_expiry=5),
         )
-        client = openai.AsyncOpenAI(base_url=url, api_key=key or "none", http_client=self._transport)
+        client = openai.AsyncOpenAI(base_url=url, api_key=key or "none", http_client=self._http)
         self._base_url = client.base_url
         self._urls: dict[str, httpx2.URL] = {}
-        self._headers = ({"authorization": f"Bearer {key}"} if key else {}) | {
-            name.lower(): value
-            for name, value in client.default_headers.items()
-            if isinstance(value, str) and (is_default or name.lower() in PLAIN_HEADERS)
-        }
+        self._headers = {"authorization": f"Bearer {key}"} if key else {}
+        for name, value in client.default_headers.items():
+            if isinstance(value, str) and (with_openai_headers or name.lower() in PLAIN_HEADERS):
+                self._headers[name.lower()] = value
 
     def _url(self, path: str) -> httpx2.URL:
         if path not in self._urls:
@@ -63,23 +62,62 @@ class ModelClient:
             self._urls[path] = self._base_url.copy_with(raw_path=whole)
         return self._urls[path]
 
-    async def post(self, path: str, body: dict[str, Any]) -> Any:
-        if self._lacks_key:
-            raise Unavailable("no API key: set OPENAI_API_KEY, or `api_key` in the config")
+    async def post(self, path: str, body: dict[str, Any]) -> bytes:
         try:
             request = httpx2.Request("POST", self._url(path), headers=self._headers, content=json.dumps(body).encode())
-            response = await self._transport.send(request, stream=True)
+            response = await self._http.send(request, stream=True)
             try:
                 reply = await read_capped(response.aiter_bytes())
             finally:
                 await response.aclose()
         except (httpx2.HTTPError, aiohttp.ClientError, OSError) as error:
-            raise Transient(f"connection failed: {one_line(str(error.__cause__ or error))}") from None
+            raise Transient(self._route.describe_failure(error.__cause__ or error)) from None
         except ValueError as error:
-            raise Unavailable(f"the request can't be sent: {one_line(str(error))}") from None
+            raise _unsendable(error) from None
         if not response.is_success:
-            raise status_fault(response.status_code, reply, response.headers.get("retry-after"))
-        return parse_reply(reply)
+            retry_after = response.headers.get("retry-after")
+            raise status_fault(response.status_code, reply, retry_after, note=self._route.proxy_note)
+        return reply
 
     async def close(self) -> None:
-        await self._transport.aclose()
+        await self._http.aclose()
+
+
+class ModelClient:
+    """Posts JSON to one OpenAI-compatible server, and returns the JSON of its replies.
+
+    The `openai` client's own request methods aren't used: even its untyped `post` takes over twice the CPU time.
+    """
+
+    def __init__(self, *, url: str | None, api_key: str | None) -> None:
+        """Bad settings don't raise here. They fail each request, so that a run reports them as its cases' errors."""
+        self._connection: _ModelConnection | None = None
+        self._problem = ""
+        try:
+            self._connection = self._connect(url, api_key)
+        except Unavailable as error:
+            self._problem = str(error)
+        except (ValueError, httpx2.InvalidURL) as error:
+            self._problem = str(_unsendable(error))
+
+    @staticmethod
+    def _connect(url: str | None, key: str | None) -> _ModelConnection:
+        uses_openai_variables = _uses_openai_variables(url)
+        if not key and uses_openai_variables:
+            key = os.environ.get("OPENAI_API_KEY", "").strip()
+        redact.register([key])
+        if not key and not url:
+            raise Unavailable("no API key: set OPENAI_API_KEY, or `api_key` in the config")
+        url = url or os.environ.get("OPENAI_BASE_URL", OPENAI_URL)
+        return _ModelConnection(url, key, with_openai_headers=uses_openai_variables)
+
+    async def post(self, path: str, body: dict[str, Any]) -> Any:
+        """POST to a path under the server's URL. Raises NoVerdict for anything but a 2xx reply in JSON."""
+        if self._connection is None:
+            raise Unavailable(self._problem)
+        return parse_reply(await self._connection.post(path, body))
+
+    async def close(self) -> None:
+        """Close the connections."""
+        if self._connection:
+            await self._connection.close()

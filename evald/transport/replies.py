@@ -74,12 +74,14 @@ def is_transient(status: int) -> bool:
     return status in (408, 429) or status >= 500
 
 
-def status_fault(status: int, body: bytes, retry_after: str | None) -> Unavailable:
+def status_fault(status: int, body: bytes, retry_after: str | None, *, note: str = "") -> Unavailable:
+    """The error for a reply that isn't 2xx: Transient if a retry may help, else Refused. `note` ends its message."""
     message = f"HTTP {status}"
     if 300 <= status < 400:
         message += ": a redirect, which isn't followed; use the final URL"
     elif text := one_line(body.decode(errors="backslashreplace"), 200):
         message += f": {text}"
+    message += note
     if is_transient(status):
         return Transient(message, retry_after=seconds_to_wait(retry_after, now=datetime.now(UTC)))
     return Refused(message, status=status)
