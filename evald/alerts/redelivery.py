@@ -2,8 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from evald.channels import Undeliverable
-from evald.errors import NoVerdict, Transient
+from evald.channels.base import DeliveryError
 from evald.records.incidents import Delivery
 from evald.transport.retry import backoff
 
@@ -13,10 +12,11 @@ MIN_ATTEMPTS = 5
 LONGEST_PAUSE_SECONDS = 600
 
 
-def next_try(delivery: Delivery, fault: NoVerdict, *, now: datetime) -> datetime | None:
-    """None means that it is given up."""
+def next_try(delivery: Delivery, error: DeliveryError, *, now: datetime) -> datetime | None:
+    """When to try a failed delivery again, or None if it is given up."""
     is_stale = now - delivery.created_at >= GIVE_UP_AFTER and delivery.attempts >= MIN_ATTEMPTS
-    if is_stale or isinstance(fault, Undeliverable):
+    if is_stale or error.permanent:
         return None
-    asked = min(fault.retry_after or 0, GIVE_UP_AFTER.total_seconds()) if isinstance(fault, Transient) else 0
-    return now + timedelta(seconds=max(asked, backoff(delivery.attempts, first=1, longest=LONGEST_PAUSE_SECONDS)))
+    asked = min(error.retry_after or 0, GIVE_UP_AFTER.total_seconds())
+    pause = backoff(delivery.attempts, first=1, longest=LONGEST_PAUSE_SECONDS)
+    return now + timedelta(seconds=max(asked, pause))

@@ -1,68 +1,71 @@
-"""The keys of each type of channel, and which events it wants."""
+"""The base class of channels, and the error that a delivery fails with."""
 
-from typing import Annotated
+import inspect
+from abc import abstractmethod
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, field_validator
-
-from evald.fields import (
-    ConfigModel,
-    Headers,
-    InvalidValue,
-    Name,
-    NameList,
-    Names,
-    Seconds,
-    Secret,
-    not_blank,
-)
+from evald.errors import EvaldError
+from evald.fields import ConfigModel, Name, NameList, Names, Seconds
 from evald.records.incidents import EventType
+
+if TYPE_CHECKING:
+    from evald.channels.notification import Notification
+
+
+class DeliveryError(EvaldError):
+    """A channel didn't take an event.
+
+    The delivery is tried again, no sooner than `retry_after` seconds, unless the error is `permanent`.
+    """
+
+    def __init__(self, message: str, *, permanent: bool = False, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.permanent = permanent
+        self.retry_after = retry_after
 
 
 class Channel(ConfigModel):
+    """A place that events are sent to. A subclass declares its config keys as fields, and overrides `send`."""
+
+    # The HTTP statuses by which the receiver says that it will never take a message. These refuse the message
+    # itself. A 401, 403 or 404 is often a receiver in mid-deploy, or a config that is about to be fixed.
+    permanent_statuses: ClassVar[Collection[int]] = (400, 410, 413, 415, 422)
+
     name: Name
+    """Stands for the channel in logs, pages and the outbox. The default is its type."""
     type: str
-    url: str
+    """The kind of channel."""
     suites: Names | None = None
+    """Send only the events of these suites. An event that has no suite is always sent."""
     events: Annotated[tuple[EventType, ...], NameList] | None = None
+    """Send only these types of event."""
     remind_seconds: Seconds = 86400
+    """The time from the last alert about a suite to a `cases.still_failing` reminder."""
 
-    def default_events_include(self, event: EventType) -> bool:
-        # Removing a case is its owner's own doing, and no news to them.
-        return event != "cases.removed"
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        super().__pydantic_init_subclass__(**options)
+        # A plain function would send its message, fail when it is awaited, and send it again on every retry.
+        if not inspect.iscoroutinefunction(cls.send):
+            raise TypeError(f"{cls.__name__}.send should be defined with `async def`")
 
-    def wants(self, event: EventType, suite: str | None) -> bool:
+    @abstractmethod
+    async def send(self, notification: "Notification") -> None:
+        """Deliver one event, and return once the receiver has it.
+
+        After any exception it is tried again later, except after a `DeliveryError` that is `permanent`.
+        """
+
+    def wants(self, event_type: EventType, suite: str | None) -> bool:
+        """Whether an event of this type and suite goes to this channel."""
         if suite is not None and self.suites is not None and suite not in self.suites:
             return False
-        return self.default_events_include(event) if self.events is None else event in self.events
+        if self.events is None:
+            return self.wants_by_default(event_type)
+        return event_type in self.events
 
-
-class WebhookConfig(Channel):
-    secret: Secret | None = None
-    headers: Headers | None = None
-
-    @field_validator("secret")
-    @classmethod
-    def _is_a_signing_key(cls, secret: str | None) -> str | None:
-        from standardwebhooks import Webhook
-
-        try:
-            if secret and "${" not in secret:
-                Webhook(secret)
-        except Exception:
-            suggestion = "Make one with: echo whsec_$(openssl rand -base64 32)"
-            raise InvalidValue("isn't base64, which Standard Webhooks requires", suggestion) from None
-        return secret
-
-
-class PagerDutyConfig(Channel):
-    url: str = "https://events.pagerduty.com/v2/enqueue"
-    routing_key: Annotated[Secret, AfterValidator(not_blank)]
-
-    def default_events_include(self, event: EventType) -> bool:
-        # An open page is its own reminder, and these two have nothing that would resolve them.
-        return event not in ("cases.still_failing", "model.changed", "config.rejected")
-
-    def wants(self, event: EventType, suite: str | None) -> bool:
-        # Whatever a recovery would resolve, a removal must resolve too.
-        kin: tuple[EventType, ...] = ("cases.recovered", "run.recovered") if event == "cases.removed" else ()
-        return any(Channel.wants(self, each, suite) for each in (event, *kin))
+    def wants_by_default(self, event_type: EventType) -> bool:
+        """Whether this type of event is sent when the config has no `events`."""
+        # Whoever removes a case knows that they did.
+        return event_type != "cases.removed"

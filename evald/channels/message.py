@@ -32,7 +32,7 @@ HEADLINES: dict[EventType, tuple[str, Tone]] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class TruncatedList:
     """The first lines of a longer list."""
 
     noun: str
@@ -44,19 +44,19 @@ class Listing:
         left_out = self.total - len(self.shown)
         return [*self.shown, *([f"… and {_count(left_out, f'more {self.noun}')}"] if left_out else [])]
 
-    def shorter(self) -> "Listing":
+    def shorter(self) -> "TruncatedList":
         return replace(self, shown=self.shown[:-1])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Message:
+class AlertMessage:
     """Its texts are inert, but each channel must still keep its own markup out of them."""
 
     title: str
     tone: Tone
     facts: Sequence[str]
-    cases: Listing
-    changes: Listing
+    cases: TruncatedList
+    changes: TruncatedList
     # Labels and URLs, which are evald's own.
     links: dict[str, str]
 
@@ -65,7 +65,13 @@ class Message:
         changes = ["What changed:", *self.changes.lines] if self.changes.total else []
         return ["\n".join(lines) for lines in (self.facts, self.cases.lines, changes) if lines]
 
-    def cut_until(self, fits: Callable[["Message"], bool]) -> "Message":
+    @property
+    def text(self) -> str:
+        """The whole message as plain text: the title, the paragraphs and the links."""
+        links = "\n".join(f"{label}: {url}" for label, url in self.links.items())
+        return "\n\n".join([self.title, *self.paragraphs, links])
+
+    def cut_until(self, fits: Callable[["AlertMessage"], bool]) -> "AlertMessage":
         """Whole lines go, from the end of whichever list is longer."""
         message = self
         while (message.cases.shown or message.changes.shown) and not fits(message):
@@ -132,7 +138,7 @@ def _case_line(case: dict[str, Any]) -> str:
     return f"• {_inert(case['name'], 200)}{reason}{evidence}"
 
 
-def message_of(event: Event) -> Message:
+def message_of(event: Event) -> AlertMessage:
     data = event.data
     cases, changes = data["cases"], data["changes"]
     case_count = len(cases) + data["cases_omitted"]
@@ -145,11 +151,11 @@ def message_of(event: Event) -> Message:
     case_lines = [] if event.type == "run.errored" else [_case_line(case) for case in cases[:MAX_CASES_SHOWN]]
     change_lines = [f"• {_inert(in_words(change), 300)}" for change in changes[:MAX_CHANGES_SHOWN]]
     ungraded = [f"{_count(case_count, 'case')} could not be graded."] if case_count and not case_lines else []
-    return Message(
+    return AlertMessage(
         title=f"{subject}: {headline}",
         tone=tone,
         facts=_facts(event) + ungraded,
-        cases=Listing("case", case_lines, case_count if case_lines else 0),
-        changes=Listing("change", change_lines, len(changes) + data["changes_omitted"]),
+        cases=TruncatedList("case", case_lines, case_count if case_lines else 0),
+        changes=TruncatedList("change", change_lines, len(changes) + data["changes_omitted"]),
         links=links,
     )

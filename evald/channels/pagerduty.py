@@ -1,44 +1,102 @@
-"""PagerDuty's Events API v2. A suite has at most two pages open: one for its cases, and one for its runs."""
+"""The `pagerduty` channel."""
 
-from datetime import datetime
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Annotated, Any
 
-from evald.channels.base import PagerDutyConfig
-from evald.channels.message import Message, message_of
-from evald.channels.post import ChannelRequest, json_bytes
+from pydantic import AfterValidator
+
+from evald.channels.http import ChannelRequest, HttpChannel
+from evald.channels.message import AlertMessage
+from evald.channels.notification import Notification, json_bytes
 from evald.clock import iso
+from evald.fields import Secret, not_blank
 from evald.fingerprints import canonical_json, fingerprint
-from evald.records.incidents import Event
+from evald.records.incidents import Event, EventType
 
 MAX_SUMMARY = 1024
 MAX_BYTES = 512_000
-FINAL_STATUSES = (400, 413)
+RECOVERIES: tuple[EventType, ...] = ("cases.recovered", "run.recovered")
+# An open page is its own reminder, and the other events have nothing that would resolve them.
+DEFAULT_EVENTS = ("cases.failed", "cases.errored", "cases.removed", "run.errored", "notify.test", *RECOVERIES)
 
 
-def _keys(event: Event, delivery_id: str) -> tuple[list[str], list[str]]:
-    """The dedup keys to trigger, and those to resolve."""
-    data = event.data
+class PagerDutyChannel(HttpChannel):
+    """Pages through PagerDuty's Events API v2. A suite has at most two pages open: for its cases, and for its runs."""
+
+    permanent_statuses = (400, 413)
+
+    url: str = "https://events.pagerduty.com/v2/enqueue"
+    """The address of the Events API."""
+    routing_key: Annotated[Secret, AfterValidator(not_blank)]
+    """The service's Events API v2 integration key."""
+
+    def wants(self, event_type: EventType, suite: str | None) -> bool:
+        # Whatever a recovery would resolve, a removal must resolve too.
+        if event_type == "cases.removed" and any(self.wants(recovery, suite) for recovery in RECOVERIES):
+            return True
+        return super().wants(event_type, suite)
+
+    def wants_by_default(self, event_type: EventType) -> bool:
+        return event_type in DEFAULT_EVENTS
+
+    def render(self, notification: Notification) -> list[ChannelRequest]:
+        keys = _dedup_keys(notification)
+        triggers = [self._trigger(key, notification) for key in keys.trigger]
+        return triggers + [self._request("resolve", key) for key in keys.resolve]
+
+    def _request(self, action: str, key: str, **more: Any) -> ChannelRequest:
+        body = {"routing_key": self.routing_key, "event_action": action, "dedup_key": key, **more}
+        return ChannelRequest(self.url, json_bytes(body))
+
+    def _trigger(self, key: str, notification: Notification) -> ChannelRequest:
+        def request(message: AlertMessage) -> ChannelRequest:
+            return self._request("trigger", key, **_page(message, notification.event))
+
+        return request(notification.message.cut_until(lambda shorter: len(request(shorter).body) <= MAX_BYTES))
+
+
+@dataclass(frozen=True, slots=True)
+class _DedupKeys:
+    """The pages that an event triggers, and those that it resolves."""
+
+    trigger: list[str] = field(default_factory=list)
+    resolve: list[str] = field(default_factory=list)
+
+
+def _dedup_keys(notification: Notification) -> _DedupKeys:
+    data = notification.event.data
     # Two names can be longer than the 255 characters of a key.
     suite = fingerprint(canonical_json([data["environment"], data["suite"]]))
-    cases, run, own = f"evald-cases-{suite}", f"evald-run-{suite}", f"evald-{delivery_id}"
-    match event.type:
+    cases_key = f"evald-cases-{suite}"
+    run_key = f"evald-run-{suite}"
+    own_key = f"evald-{notification.id}"
+    keys = _DedupKeys()
+    match notification.event.type:
         case "cases.failed" | "cases.errored":
-            return [cases], []
+            keys.trigger.append(cases_key)
         case "cases.recovered" | "cases.removed":
-            return [], ([] if data["still_open"] else [cases]) + ([run] if data.get("suite_removed") else [])
+            if not data["still_open"]:
+                keys.resolve.append(cases_key)
+            if data.get("suite_removed"):
+                keys.resolve.append(run_key)
         case "cases.still_failing":
-            return ([cases] if data["still_open"] else []) + ([run] if data["reason"] else []), []
+            if data["still_open"]:
+                keys.trigger.append(cases_key)
+            if data["reason"]:
+                keys.trigger.append(run_key)
         case "run.errored":
-            return [run], []
+            keys.trigger.append(run_key)
         case "run.recovered":
-            return [], [run]
+            keys.resolve.append(run_key)
         case "notify.test":
-            return [own], [own]
-        case "model.changed" | "config.rejected":
-            return [own], []
+            keys.trigger.append(own_key)
+            keys.resolve.append(own_key)
+        case _:
+            keys.trigger.append(own_key)
+    return keys
 
 
-def _trigger(message: Message, event: Event) -> dict[str, Any]:
+def _page(message: AlertMessage, event: Event) -> dict[str, Any]:
     data = event.data
     details = {"facts": list(message.facts), "cases": message.cases.lines, "changes": message.changes.lines}
     first_line = next(iter([*message.cases.shown, *message.facts]), "").removeprefix("• ")
@@ -53,19 +111,3 @@ def _trigger(message: Message, event: Event) -> dict[str, Any]:
     }
     links = [{"href": url, "text": label} for label, url in message.links.items()]
     return {"payload": payload, "client": "evald", "client_url": data["url"], "links": links}
-
-
-def render(channel: PagerDutyConfig, event: Event, delivery_id: str, now: datetime) -> list[ChannelRequest]:
-    def post(action: str, key: str, **more: Any) -> ChannelRequest:
-        return ChannelRequest(
-            json_bytes({"routing_key": channel.routing_key, "event_action": action, "dedup_key": key, **more})
-        )
-
-    def trigger(key: str) -> ChannelRequest:
-        def whole(message: Message) -> ChannelRequest:
-            return post("trigger", key, **_trigger(message, event))
-
-        return whole(message_of(event).cut_until(lambda shorter: len(whole(shorter).body) <= MAX_BYTES))
-
-    to_trigger, to_resolve = _keys(event, delivery_id)
-    return [*map(trigger, to_trigger), *(post("resolve", key) for key in to_resolve)]

@@ -1,21 +1,42 @@
-"""The event as JSON, signed as Standard Webhooks specifies."""
+"""The `webhook` channel."""
 
-from datetime import datetime
+from pydantic import field_validator
 
-from standardwebhooks import Webhook
-
-from evald.channels.base import WebhookConfig
-from evald.channels.post import ChannelRequest, json_bytes
-from evald.records.incidents import Event
-
-# These refuse the message itself. A 401, 403 or 404 is often a receiver in mid-deploy, or a config about to be fixed.
-FINAL_STATUSES = (400, 410, 413, 415, 422)
+from evald.channels.http import ChannelRequest, HttpChannel
+from evald.channels.notification import Notification, json_bytes
+from evald.fields import Headers, InvalidValue, Secret
 
 
-def render(channel: WebhookConfig, event: Event, delivery_id: str, now: datetime) -> list[ChannelRequest]:
-    body = json_bytes(event.to_json())
-    # The timestamp is that of this try, because receivers refuse an old one as a replay.
-    headers = {**(channel.headers or {}), "webhook-id": delivery_id, "webhook-timestamp": str(int(now.timestamp()))}
-    if channel.secret:
-        headers["webhook-signature"] = Webhook(channel.secret).sign(delivery_id, now, body)
-    return [ChannelRequest(body, headers)]
+class WebhookChannel(HttpChannel):
+    """POSTs the event as JSON, signed as Standard Webhooks specifies."""
+
+    secret: Secret | None = None
+    """The signing key, in base64. Make one with `echo whsec_$(openssl rand -base64 32)`."""
+    headers: Headers | None = None
+    """More request headers."""
+
+    @field_validator("secret")
+    @classmethod
+    def _is_a_signing_key(cls, secret: str | None) -> str | None:
+        if not secret or "${" in secret:
+            return secret
+        from standardwebhooks import Webhook
+
+        try:
+            Webhook(secret)
+        except Exception:
+            suggestion = "Make one with: echo whsec_$(openssl rand -base64 32)"
+            raise InvalidValue("isn't base64, which Standard Webhooks requires", suggestion) from None
+        return secret
+
+    def render(self, notification: Notification) -> list[ChannelRequest]:
+        body = json_bytes(notification.event.to_json())
+        headers = dict(self.headers or {})
+        headers["webhook-id"] = notification.id
+        # The time of this attempt, because receivers refuse an old one as a replay.
+        headers["webhook-timestamp"] = str(int(notification.sent_at.timestamp()))
+        if self.secret:
+            from standardwebhooks import Webhook
+
+            headers["webhook-signature"] = Webhook(self.secret).sign(notification.id, notification.sent_at, body)
+        return [ChannelRequest(self.url, body, headers)]

@@ -10,12 +10,11 @@ import structlog
 
 from evald.alerts.events import NotifyContext
 from evald.alerts.redelivery import next_try
-from evald.channels import SEND_SECONDS, send
+from evald.channels.base import DeliveryError
+from evald.channels.delivery import SEND_SECONDS, deliver
 from evald.clock import iso, utc_now
 from evald.config.project import Project
-from evald.errors import NoVerdict
 from evald.records.incidents import Delivery
-from evald.redact import one_line
 from evald.store import incidents, outbox, reminders
 from evald.store.database import Database, DatabaseUnavailable
 from evald.transport.http import HttpClient
@@ -81,22 +80,17 @@ class Notifier:
     async def _send(self, delivery: Delivery) -> None:
         channel = next((each for each in self._project().channels if each.name == delivery.channel), None)
         if channel is None:
-            raise NoVerdict("this process's config has no such channel")
-        try:
-            await send(self._http, channel, delivery.event, delivery_id=delivery.id, now=utc_now())
-        except NoVerdict:
-            raise
-        except Exception as error:
-            log.exception("alert.crashed", channel=delivery.channel)
-            raise NoVerdict(f"evald could not write the message: {type(error).__name__}") from None
+            raise DeliveryError("this process's config has no such channel")
+        await deliver(channel, delivery.event, self._http, delivery_id=delivery.id)
 
     async def _deliver(self, delivery: Delivery) -> None:
         # The channel's name stands for it everywhere, because its URL is a secret.
         about = {"channel": delivery.channel, "type": delivery.type, "delivery_id": delivery.id}
         try:
             await self._send(delivery)
-        except NoVerdict as fault:
-            error, retry_at = one_line(str(fault)), next_try(delivery, fault, now=utc_now())
+        except DeliveryError as failure:
+            error = str(failure)
+            retry_at = next_try(delivery, failure, now=utc_now())
             await self._database.write_with_retry(
                 lambda c: outbox.mark_failed(c, delivery, error, retry_at=retry_at, now=utc_now())
             )

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, func, insert, or_, select, update
 
 from evald.channels.base import Channel
+from evald.channels.routing import channels_for
 from evald.records.incidents import Delivery, Event
 from evald.store.sql import lock
 from evald.store.tables import outbox
@@ -32,8 +33,7 @@ def add(connection: Connection, events: Sequence[Event], channels: Sequence[Chan
             "next_attempt_at": event.timestamp,
         }
         for event in events
-        for channel in channels
-        if channel.wants(event.type, event.data["suite"])
+        for channel in channels_for(channels, event.type, event.data["suite"])
     ]
     if rows:
         connection.execute(insert(outbox), rows)

@@ -9,6 +9,7 @@ from evald.alerts import events
 from evald.alerts.events import MAX_CASES, NotifyContext, SinceLastGood
 from evald.alerts.incidents import reminder_due
 from evald.channels.base import Channel
+from evald.channels.routing import channels_for
 from evald.records.incidents import Incident
 from evald.records.runs import Run
 from evald.store import outbox
@@ -43,9 +44,8 @@ def _channels_due(
 ) -> list[Channel]:
     return [
         channel
-        for channel in notify_context.channels
-        if channel.wants("cases.still_failing", suite)
-        and reminder_due(
+        for channel in channels_for(notify_context.channels, "cases.still_failing", suite)
+        if reminder_due(
             opened_at=opened_at,
             last_notified_at=outbox.last_notified(connection, channel.name, environment, suite),
             every_seconds=channel.remind_seconds,

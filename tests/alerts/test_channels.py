@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from evald.alerts import events
 from evald.alerts.events import NotifyContext
-from evald.channels import CHANNELS, SERVICES
+from evald.channels import CHANNELS
 from evald.channels.message import HEADLINES
+from evald.channels.notification import Notification
 from evald.clock import utc_now
 from evald.config.faults import ConfigError
 from evald.records.incidents import Event, EventType
@@ -38,9 +39,13 @@ def channel(kind, url="http://127.0.0.1:9", **keys):
     }
 
 
+def notification(event):
+    return Notification(event, id="msg_1", sent_at=utc_now(), http=None)
+
+
 def render(kind, event):
     config = CHANNELS[kind].model_validate(channel(kind))
-    return [post.body for post in SERVICES[kind].render(config, event, "msg_1", utc_now())]
+    return [post.body for post in config.render(notification(event))]
 
 
 def alert(text="t was never executed", *, count=1, kind="cases.failed", **more):
@@ -79,8 +84,8 @@ def assert_within_limits(kind, body):
         assert sent["event_action"] == "resolve" or 0 < len(sent["payload"]["summary"]) <= 1024
 
 
-def test_every_type_of_channel_has_a_service_and_every_event_has_words():
-    assert set(SERVICES) == set(CHANNELS)
+def test_every_type_of_channel_can_be_loaded_and_every_event_has_words():
+    assert {kind for kind, model in CHANNELS.items() if not model.__abstractmethods__} >= {"webhook", *READ_BY_PEOPLE}
     assert set(HEADLINES) == set(get_args(EventType))
 
 
@@ -270,6 +275,6 @@ def test_a_mistake_in_a_channel_is_named(watched, entry, named):
 def test_discord_is_asked_in_a_version_whose_retry_after_counts_seconds(given_url, used):
     config = CHANNELS["discord"].model_validate(channel("discord", given_url))
 
-    (post,) = SERVICES["discord"].render(config, alert(), "msg_1", utc_now())
+    (post,) = config.render(notification(alert()))
 
-    assert post.address(config.url) == f"{used}wait=true"
+    assert post.url == f"{used}wait=true"

@@ -8,9 +8,9 @@ import pytest
 from standardwebhooks import Webhook
 
 from evald.alerts.redelivery import next_try
+from evald.channels.base import DeliveryError
 from evald.clock import utc_now
 from evald.daemon.notifier import BUSY_POLL_SECONDS
-from evald.errors import Transient
 from evald.store import outbox
 from tests.alerts.watched import Watched
 from tests.support.servers import Reply, in_turn
@@ -170,7 +170,7 @@ def test_a_delivery_is_retried_with_growing_pauses_for_a_day(watched):
     fail_and_recover(watched)
     delivery = watched.deliveries()[0]
     tries = [delivery.created_at]
-    while later := next_try(replace(delivery, attempts=len(tries)), Transient("down"), now=tries[-1]):
+    while later := next_try(replace(delivery, attempts=len(tries)), DeliveryError("down"), now=tries[-1]):
         tries.append(later)
 
     assert tries[1] - tries[0] <= timedelta(seconds=1.5)

@@ -1,3 +1,5 @@
+"""`evald notify-test`."""
+
 import click
 
 from evald.command_line.common import config_option, start
@@ -12,42 +14,39 @@ def command(names: tuple[str, ...]) -> None:
     import uuid
 
     from evald.alerts.events import NotifyContext, test_event
-    from evald.channels import send
+    from evald.channels.base import Channel, DeliveryError
+    from evald.channels.delivery import deliver
     from evald.clock import utc_now
     from evald.config.load import load_project
-    from evald.errors import EvaldError, NoVerdict
+    from evald.errors import EvaldError
     from evald.redact import printable
     from evald.suggestions import did_you_mean
     from evald.transport.http import HttpClient
-    from evald.transport.retry import with_retries
 
     settings = start()
     project = load_project(settings.config, cases_of=())
-    places = {channel.name: index for index, channel in enumerate(project.channels)}
-    if not places:
+    indexes = {channel.name: index for index, channel in enumerate(project.channels)}
+    if not indexes:
         raise EvaldError("There are no channels. Add one under `notify` in evald.yaml.")
-    if unknown := [name for name in names if name not in places]:
-        raise EvaldError(f"There is no channel named `{unknown[0]}`. {did_you_mean(unknown[0], places)}")
-    chosen = [places[name] for name in dict.fromkeys(names or places)]
+    if unknown := [name for name in names if name not in indexes]:
+        raise EvaldError(f"There is no channel named `{unknown[0]}`. {did_you_mean(unknown[0], indexes)}")
+    chosen = [indexes[name] for name in dict.fromkeys(names or indexes)]
     project.require(*(("notify", index) for index in chosen))
     event = test_event(NotifyContext(project.channels, settings.url), utc_now())
 
-    async def try_channel(http: HttpClient, index: int) -> bool:
-        channel, delivery_id, fault = project.channels[index], f"msg_{uuid.uuid4().hex}", None
-
-        async def attempt() -> None:
-            await send(http, channel, event, delivery_id=delivery_id, now=utc_now())
-
+    async def try_channel(http: HttpClient, channel: Channel) -> bool:
+        label = f"{channel.name} ({channel.type})"
         try:
-            # A hiccup between PagerDuty's trigger and its resolve must not leave the test's page open.
-            await with_retries(attempt, attempts=3, backoff_seconds=0.2, longest_wait=30)
-        except NoVerdict as error:
-            fault = error
-        click.echo(printable(f"{channel.name} ({channel.type}): {f'failed: {fault}' if fault else 'delivered'}"))
-        return fault is None
+            # A brief fault between PagerDuty's trigger and its resolve must not leave the test's page open.
+            await deliver(channel, event, http, delivery_id=f"msg_{uuid.uuid4().hex}", attempts=3)
+        except DeliveryError as error:
+            click.echo(printable(f"{label}: failed: {error}"))
+            return False
+        click.echo(printable(f"{label}: delivered"))
+        return True
 
     async def try_all() -> bool:
         async with HttpClient() as http:
-            return all(await asyncio.gather(*(try_channel(http, index) for index in chosen)))
+            return all(await asyncio.gather(*(try_channel(http, project.channels[index]) for index in chosen)))
 
     click.get_current_context().exit(0 if asyncio.run(try_all()) else 1)
