@@ -4,6 +4,8 @@ python -m benchmarks.long_queue [--runs 10000] [--environments 1]
 """
 
 import argparse
+import asyncio
+import contextlib
 
 from sqlalchemy import text
 
@@ -13,18 +15,20 @@ from evald.records.runs import RunRequest
 from evald.store import queue
 from evald.store.database import Database
 from evald.store.finish import finish_run
+from evald.store.job_dispatch import JobDispatcher
 from evald.store.plans import Plan
 from evald.store.tables import runs
 from tests.support.postgres import Postgres
 
 
 def enqueue(connection, environment):
+    """Queue one run with no cases."""
     request = RunRequest(suite="suite", environment=environment, trigger="api")
     return queue.enqueue(connection, request, Plan([]), now=utc_now())
 
 
 def enqueue_many(connection, environment, count):
-    """Copies the first in one statement, which is far quicker."""
+    """Queue `count` runs. All but the first are copied in one statement, which is far quicker."""
     first = enqueue(connection, environment)
     same = ", ".join(f'"{column.name}"' for column in runs.columns if column.name not in ("seq", "id", "job_id"))
     copying = f"""
@@ -33,22 +37,25 @@ def enqueue_many(connection, environment, count):
             SELECT queue_name, task_name, lock, jsonb_build_object('run_id', gen_random_uuid())
             FROM procrastinate_jobs, generate_series(2, :count) WHERE id = :job RETURNING id, args
         )
-        INSERT INTO runs (id, job_id, {same})
-        SELECT args->>'run_id', copies.id, {same} FROM copies, runs WHERE seq = :seq ORDER BY copies.id"""
+        INSERT INTO {runs.name} (id, job_id, {same})
+        SELECT args->>'run_id', copies.id, {same} FROM copies, {runs.name} WHERE seq = :seq ORDER BY copies.id"""
     connection.execute(text(copying), {"count": count, "job": first.job_id, "seq": first.seq})
 
 
-def measure(connection, worker, environments):
-    now = utc_now()
-    with measured("take the first of each environment", connection):
-        firsts = [queue.claim_next(connection, worker, now=now) for _ in range(environments)]
-    with measured("find every environment busy", connection):
-        assert queue.claim_next(connection, worker, now=now) is None
-    enqueue(connection, "quiet")
-    with measured("take another environment's run from behind them", connection):
-        other = queue.claim_next(connection, worker, now=now)
-    for run in (*firsts, other):
-        finish_run(connection, run, None, now=now)
+async def measure(database, server, environments):
+    """Measure one worker in front of the crowded environments, and end the runs that it took."""
+    async with contextlib.aclosing(JobDispatcher(database)) as dispatcher:
+        await dispatcher.release_orphans([])  # It connects and registers, which isn't what is measured.
+        with measured("take the first of each environment", server):
+            firsts = [await dispatcher.claim_next() for _ in range(environments)]
+        with measured("find every environment busy", server):
+            assert await dispatcher.claim_next() is None
+        await database.write(enqueue, "quiet")
+        with measured("take another environment's run from behind them", server):
+            other = await dispatcher.claim_next()
+        for run in (*firsts, other):
+            await database.write(finish_run, run, None, now=utc_now())
+            await dispatcher.acknowledge(run)
 
 
 def main():
@@ -58,16 +65,15 @@ def main():
     options = parser.parse_args()
     with Postgres() as server, Database.open(server.new_database()) as database:
         with database.writing() as connection:
-            worker = queue.join(connection)
             for number in range(options.environments):
                 enqueue_many(connection, f"crowded-{number}", options.runs // options.environments)
         # A burst is there before autovacuum has counted it, and the plans differ.
-        for analyzed in (False, True):
-            with database.writing() as connection:
-                print("after ANALYZE" if analyzed else "before ANALYZE")
-                if analyzed:
-                    connection.exec_driver_sql("ANALYZE")
-                measure(connection, worker, options.environments)
+        print("before ANALYZE")
+        asyncio.run(measure(database, server, options.environments))
+        with database.writing() as connection:
+            connection.exec_driver_sql("ANALYZE")
+        print("after ANALYZE")
+        asyncio.run(measure(database, server, options.environments))
 
 
 if __name__ == "__main__":

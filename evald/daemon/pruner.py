@@ -18,15 +18,21 @@ LONGEST_PAUSE = timedelta(hours=1)
 
 
 class Pruner:
+    """Deletes old history at the daemon's start, and then at intervals."""
+
     def __init__(self, project: Callable[[], Project], database: Database) -> None:
-        self._project, self._database = project, database
+        self._project = project
+        self._database = database
         self._pruned_at = float("-inf")
 
     async def prune_if_due(self) -> None:
-        if (days := self._project().settings.retention_days) is None:
+        """Prune if an hour has passed since the last time, or a tenth of the retention period if that is shorter."""
+        days = self._project().settings.retention_days
+        if days is None:
             return
         kept_for = timedelta(days=days)
-        if time.monotonic() - self._pruned_at < min(kept_for / 10, LONGEST_PAUSE).total_seconds():
+        pause = min(kept_for / 10, LONGEST_PAUSE)
+        if time.monotonic() - self._pruned_at < pause.total_seconds():
             return
         pruned = await prune(self._database, before=utc_now() - kept_for)
         self._pruned_at = time.monotonic()

@@ -5,7 +5,8 @@ import contextlib
 import random
 import time
 from collections.abc import Callable
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 import structlog
 
@@ -17,6 +18,7 @@ from evald.records.runs import Run
 from evald.runner.execution import MAX_CRASHES, RunExecution
 from evald.store import queue
 from evald.store.database import Database, DatabaseUnavailable
+from evald.store.dispatch import Dispatcher, SQLiteDispatcher
 from evald.store.finish import AlertRules, any_abandoned, end_abandoned, finish_run
 from evald.transport.http import HttpClient
 
@@ -27,7 +29,9 @@ POLL_SECONDS = 0.5
 SQLITE_POLL_SECONDS = 5
 ABANDONED_POLL_SECONDS = 10
 BEAT_SECONDS = 2
-# A claim whose connection broke can commit after the look that follows, and no one else frees a live worker's run.
+# After an outage every worker looks dead, so the others get this long to reconnect and send a heartbeat.
+RECONNECT_GRACE_SECONDS = 6
+# A claim whose connection broke can commit after the check that follows, and nobody else frees a live worker's run.
 RECHECK_SECONDS = 20
 MAX_RUNS = 32
 # While a new config spreads, another worker may have the suite that this one lacks. Taking a run and putting
@@ -37,84 +41,126 @@ TEARDOWN_GRACE_SECONDS = 20
 LEAVE_SECONDS = 2
 
 
+def dispatcher_for(database: Database) -> Dispatcher:
+    """The dispatcher that fits the database."""
+    if database.file:
+        return SQLiteDispatcher(database)
+    # Procrastinate is slow to import, and SQLite has no use for it.
+    from evald.store.job_dispatch import JobDispatcher
+
+    return JobDispatcher(database)
+
+
+@dataclass(frozen=True, slots=True)
+class _ActiveRun:
+    run: Run
+    task: asyncio.Task[None]
+
+
 class Worker:
+    """Executes this process's share of the queued runs. The daemon calls its public methods in loops."""
+
     def __init__(self, config: LiveConfig, database: Database, http: HttpClient, *, ended: list[asyncio.Event]) -> None:
         """The events in `ended` are set whenever a run ends."""
-        self._config, self._database, self._http, self._ended = config, database, http, ended
+        self._config = config
+        self._database = database
+        self._http = http
+        self._ended = ended
         self._announcer = RunAnnouncer(http)
-        self._id: int | None = None
-        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._dispatcher = dispatcher_for(database)
+        # Both by the run's seq.
+        self._active: dict[int, _ActiveRun] = {}
         self._executions: dict[int, RunExecution] = {}
-        self._in_doubt, self._checked_at = True, time.monotonic()
-        self._draining = self._claiming = False
+        self._may_have_orphans = True
+        self._checked_for_orphans_at = time.monotonic()
+        self._draining = False
+        self._claiming = False
         self._connected_since: float | None = None
         self.wake = asyncio.Event()
 
     async def take_runs(self) -> None:
+        """Claim as many queued runs as there is room for, and start each in a task."""
         if self._draining:
             return
         self._claiming = True
         try:
-            if (me := self._id) is None:
-                me = self._id = await self._database.write(queue.join)
-            if self._in_doubt or time.monotonic() - self._checked_at >= RECHECK_SECONDS:
-                self._in_doubt, self._checked_at = False, time.monotonic()
-                for run in await self._database.write(queue.release_forgotten, me, list(self._tasks)):
-                    log.warning("run.interrupted", run_id=run.id, suite=run.suite)
-            while len(self._tasks) < MAX_RUNS:
-                takeable = await self._database.read(queue.oldest_takeable)
-                if takeable is None or self._draining:
+            await self._release_orphans_if_due()
+            while len(self._active) < MAX_RUNS and not self._draining:
+                run = await self._dispatcher.claim_next()
+                if run is None:
                     break
-                if not (claimed := await self._database.write(queue.claim_next, me, now=utc_now())):
-                    break
-                self._tasks[claimed.seq] = asyncio.create_task(self._run_to_end(claimed, self._tasks.get(claimed.seq)))
+                task = asyncio.create_task(self._run_to_end(run, self._active.get(run.seq)))
+                self._active[run.seq] = _ActiveRun(run, task)
         except Exception:
-            self._in_doubt = True
+            self._may_have_orphans = True
             raise
         finally:
             self._claiming = False
 
+    async def _release_orphans_if_due(self) -> None:
+        is_due = time.monotonic() - self._checked_for_orphans_at >= RECHECK_SECONDS
+        if not (is_due or self._may_have_orphans):
+            return
+        self._may_have_orphans = False
+        self._checked_for_orphans_at = time.monotonic()
+        for run in await self._dispatcher.release_orphans([active.run for active in self._active.values()]):
+            log.warning("run.interrupted", run_id=run.id, suite=run.suite)
+
     async def end_abandoned_runs(self) -> None:
+        """End the foreground runs whose process is gone."""
         if await self._database.read(any_abandoned, now=utc_now()):
             await self._database.write(end_abandoned, now=utc_now())
 
     async def beat_and_sweep(self, heartbeat_database: Database) -> None:
-        """On PostgreSQL: say that this worker is alive, and take back the runs of those that aren't.
+        """On PostgreSQL: record that this worker is alive, and put back the runs of those that aren't.
 
-        `lifeline` has threads and connections of its own, as all the others may be waiting for a frozen process.
+        `heartbeat_database` has its own threads and connections, as all others may be waiting for a frozen process.
         """
-        started = time.monotonic()
-        connected_since, self._connected_since = self._connected_since, None
-        if self._id is not None and not await heartbeat_database.write(queue.beat, self._id):
-            self._id = None
-        self._connected_since = connected_since or started
-        # After an outage every worker looks dead, so the others get the time to speak up first.
-        if started - self._connected_since >= 2 * BEAT_SECONDS:
-            for run in await heartbeat_database.write(queue.release_stalled):
-                log.warning("run.taken_over", run_id=run.id, suite=run.suite, from_worker=run.worker)
-                self.wake.set()
+        try:
+            await self._dispatcher.send_heartbeat()
+        except Exception:
+            self._connected_since = None
+            raise
+        if self._connected_since is None:
+            self._connected_since = time.monotonic()
+        if time.monotonic() - self._connected_since < RECONNECT_GRACE_SECONDS:
+            return
+        for run in await self._dispatcher.release_stalled(heartbeat_database):
+            log.warning("run.taken_over", run_id=run.id, suite=run.suite, from_worker=run.worker)
+            self.wake.set()
 
-    async def _run_to_end(self, run: Run, predecessor: asyncio.Task[None] | None) -> None:
+    async def _run_to_end(self, run: Run, predecessor: _ActiveRun | None) -> None:
         try:
             if predecessor:  # This process was frozen, lost the run, and has now claimed it again.
-                await asyncio.wait([predecessor])
+                await asyncio.wait([predecessor.task])
             project = self._config.project
             if ended := await self._execute(run, project):
                 self._announcer.announce(ended, project)
         except queue.LostClaim:
             log.warning("run.lost", run_id=run.id, suite=run.suite, reason="another worker has taken it over")
+            await self._acknowledge(run)
         except Exception:
             log.exception("run.crashed", run_id=run.id)
-            self._in_doubt = True
+            self._may_have_orphans = True
+        else:
+            await self._acknowledge(run)
         finally:
-            if self._tasks.get(run.seq) is asyncio.current_task():
-                del self._tasks[run.seq]
+            active = self._active.get(run.seq)
+            if active and active.run is run:
+                del self._active[run.seq]
             for event in (self.wake, *self._ended):
                 event.set()
 
+    async def _acknowledge(self, run: Run) -> None:
+        try:
+            await self._dispatcher.acknowledge(run)
+        except DatabaseUnavailable:
+            self._may_have_orphans = True
+
     async def _execute(self, run: Run, project: Project) -> Run | None:
+        """Returns the ended run, or None if it was put back."""
         if self._draining:  # It was claimed just as the drain began.
-            await self._database.write_with_retry(lambda c: queue.release(c, run, clean_stop=True))
+            await self._put_back(run)
             return None
         suite = project.suites.get(run.suite)
         if suite is None or suite.environment != run.environment:
@@ -122,15 +168,16 @@ class Worker:
         if run.crash_count > MAX_CRASHES + 1:
             return await self._fail(run, "its worker keeps dying, even in the teardown")
         log.info("run.started", run_id=run.id, suite=run.suite, trigger=run.trigger, resumed=run.claim > 1)
-        execution = self._executions[run.seq] = RunExecution(
-            run, project, self._database, self._http, base_url=self._config.notify_context.base_url
-        )
+        base_url = self._config.notify_context.base_url
+        execution = RunExecution(run, project, self._database, self._http, base_url=base_url)
+        self._executions[run.seq] = execution
         try:
-            if (ended := await execution.execute()) is None:
-                log.info("run.suspended", run_id=run.id, suite=run.suite)
-            return ended
+            ended = await execution.execute()
         finally:
             del self._executions[run.seq]
+        if ended is None:
+            log.info("run.suspended", run_id=run.id, suite=run.suite)
+        return ended
 
     async def _refuse_unknown_suite(self, run: Run) -> Run | None:
         reason = f"this worker's config has no suite `{run.suite}` in the environment `{run.environment}`"
@@ -138,23 +185,37 @@ class Worker:
         if self._database.file or run.claim > UNKNOWN_SUITE_CLAIMS:
             return await self._fail(run, reason)
         # A fixed pause would fall in step with this worker's own poll, and it would always be first again.
-        later = utc_now() + timedelta(seconds=POLL_SECONDS * random.uniform(0.5, 1.5))
-        await self._database.write_with_retry(lambda c: queue.release(c, run, clean_stop=True, not_before=later))
+        pause = timedelta(seconds=POLL_SECONDS * random.uniform(0.5, 1.5))
+        await self._put_back(run, not_before=utc_now() + pause)
         return None
+
+    async def _put_back(self, run: Run, *, not_before: datetime | None = None) -> None:
+        await self._database.write_with_retry(
+            lambda connection: queue.release(connection, run, clean_stop=True, not_before=not_before)
+        )
 
     async def _fail(self, run: Run, reason: str) -> Run:
         rules = AlertRules(notify_context=self._config.notify_context)
-        return await self._database.write_with_retry(lambda c: finish_run(c, run, rules, error=reason, now=utc_now()))
+        return await self._database.write_with_retry(
+            lambda connection: finish_run(connection, run, rules, error=reason, now=utc_now())
+        )
 
     async def drain(self, seconds: float) -> None:
+        """Take no more runs, give the trials under way `seconds` to end, and then cut them off."""
         self._draining = True
         for execution in self._executions.values():
             execution.drain()
-        await self._wait_while(lambda: bool(self._claiming or self._tasks or self._announcer.is_sending), seconds)
+        await self._wait_while(self._is_busy, seconds)
         for execution in self._executions.values():
             execution.stop("suspended")
-        # Without the database no teardown may start. It stays owed, and whoever resumes the run pays it.
-        await self._wait_while(lambda: bool(self._tasks) and not self._database.stalled_writes, TEARDOWN_GRACE_SECONDS)
+        await self._wait_while(self._is_tearing_down, TEARDOWN_GRACE_SECONDS)
+
+    def _is_busy(self) -> bool:
+        return self._claiming or bool(self._active) or self._announcer.is_sending
+
+    def _is_tearing_down(self) -> bool:
+        # Without the database no teardown may start. It stays pending, for whoever resumes the run.
+        return bool(self._active) and not self._database.stalled_writes
 
     @staticmethod
     async def _wait_while(busy: Callable[[], bool], seconds: float) -> None:
@@ -163,7 +224,8 @@ class Worker:
             await asyncio.sleep(0.02)
 
     async def leave(self) -> None:
-        """Whatever is still marked as this worker's becomes free to take at once."""
-        if self._id is not None and not self._tasks:
+        """Disconnect from the queue. If no run is still active, what is marked as this worker's is free at once."""
+        if not self._active:
             with contextlib.suppress(DatabaseUnavailable, TimeoutError):
-                await asyncio.wait_for(self._database.write(queue.leave, self._id), LEAVE_SECONDS)
+                await asyncio.wait_for(self._dispatcher.unregister(), LEAVE_SECONDS)
+        await self._dispatcher.aclose()

@@ -1,10 +1,10 @@
-"""Puts runs in the queue, and hands each to one worker at a time."""
+"""The steps of a run through the queue, each as one transaction: queued, claimed by one worker, and put back."""
 
 import uuid
 from collections.abc import Collection
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, case, func, insert, literal, select, update
 
@@ -12,32 +12,52 @@ from evald.errors import EvaldError
 from evald.records.runs import Run, RunRequest
 from evald.redact import one_line
 from evald.store.plans import Plan, store_plan
-from evald.store.runs import run_from, runs_where
+from evald.store.runs import UNENDED, run_from, run_with_key, runs_where
 from evald.store.sql import is_postgres, lock
 from evald.store.tables import runs
 
-if TYPE_CHECKING:
-    from evald.store.jobs import Jobs
-
-# A worker that is silent for this long is taken for dead.
-STALLED_SECONDS = 12
 MAX_REASON_LENGTH = 1000
-# SQLite has one worker, and each daemon takes over the name of the last.
-SQLITE_WORKER = 0
 
 
 class LostClaim(EvaldError):
+    """The run has a new owner, so this process may write nothing more to it."""
+
     def __init__(self) -> None:
         super().__init__("The run was given up for dead and has passed out of this process's hands.")
 
 
-def jobs_of(connection: Connection) -> "Jobs | None":
-    """None on SQLite, where the `runs` table is the whole queue and there is one worker."""
+class ClaimStatus(NamedTuple):
+    """What the process that executes a run must keep checking."""
+
+    is_held: bool
+    cancel_requested: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobReplacement:
+    """The result of taking a run away from its job."""
+
+    # False if the run's row was locked. It still names the job then, and a later attempt must replace it.
+    old_job_is_unused: bool
+    has_new_job: bool = False
+    # The run as it was, if it was under way.
+    interrupted: Run | None = None
+
+
+def jobs_of(connection: Connection) -> Any:
+    """Always None: the end of a run has no job to finish, because its worker does that after the commit."""
+    return None
+
+
+def _new_job(
+    connection: Connection, run_id: str, environment: str, *, resumed: bool, not_before: datetime | None = None
+) -> int | None:
     if not is_postgres(connection):
         return None
-    from evald.store.jobs import Jobs
+    # Procrastinate is slow to import, and SQLite has no use for it.
+    from evald.store.jobs import defer_job
 
-    return Jobs(connection)
+    return defer_job(connection, run_id, environment, resumed=resumed, not_before=not_before)
 
 
 def _insert(connection: Connection, request: RunRequest, plan: Plan, now: datetime, **columns: Any) -> Run:
@@ -48,129 +68,102 @@ def _insert(connection: Connection, request: RunRequest, plan: Plan, now: dateti
 
 
 def enqueue(connection: Connection, request: RunRequest, plan: Plan, *, now: datetime) -> Run:
-    """Returns the earlier run instead, if there is one with the request's idempotency key."""
+    """Queue a run. If an earlier run has the request's idempotency key, return that one instead."""
     if key := request.idempotency_key:
         lock(connection, "idempotency", key)
-        if earlier := runs_where(connection, runs.c.idempotency_key == key):
-            return earlier[0]
-    run_id, jobs = str(uuid.uuid4()), jobs_of(connection)
-    job_id = jobs.defer(run_id, request.environment) if jobs else None
+        if earlier := run_with_key(connection, key):
+            return earlier
+    run_id = str(uuid.uuid4())
+    job_id = _new_job(connection, run_id, request.environment, resumed=False)
     return _insert(connection, request, plan, now, id=run_id, state="queued", foreground=False, job_id=job_id)
 
 
 def start_in_foreground(connection: Connection, request: RunRequest, plan: Plan, *, now: datetime) -> Run:
-    """The caller owns this run: no worker takes it."""
+    """Store a run that the caller executes itself. No worker takes it."""
     started = {"state": "running", "foreground": True, "started_at": now, "heartbeat_at": now}
     return _insert(connection, request, plan, now, id=str(uuid.uuid4()), **started)
 
 
-def join(connection: Connection) -> int:
-    """Returns the new worker's id."""
-    jobs = jobs_of(connection)
-    return jobs.register_worker() if jobs else SQLITE_WORKER
-
-
-def beat(connection: Connection, worker: int) -> bool:
-    """False if the worker has been forgotten, and must join again."""
-    jobs = jobs_of(connection)
-    return jobs.beat(worker) if jobs else True
-
-
-def leave(connection: Connection, worker: int) -> None:
-    if jobs := jobs_of(connection):
-        jobs.unregister_worker(worker)
-
-
-def oldest_takeable(connection: Connection) -> str | None:
-    """The id of the oldest queued run whose environment is free."""
+def oldest_takeable(connection: Connection) -> Run | None:
+    """The oldest queued run whose environment is free."""
     busy = select(runs.c.environment).where(runs.c.state == "running", ~runs.c.foreground)
-    free = select(runs.c.id).where(runs.c.state == "queued", runs.c.environment.not_in(busy))
-    oldest: str | None = connection.scalar(free.order_by(runs.c.seq).limit(1))
-    return oldest
+    free = select(runs).where(runs.c.state == "queued", runs.c.environment.not_in(busy))
+    row = connection.execute(free.order_by(runs.c.seq).limit(1)).first()
+    return run_from(row) if row else None
 
 
-def _next_id(connection: Connection, worker: int) -> str | None:
-    # Asked first on PostgreSQL too: a fetch that finds nothing compares every waiting job with the others.
-    if (oldest := oldest_takeable(connection)) is None or not (jobs := jobs_of(connection)):
-        return oldest
-    while (job := jobs.fetch(worker)) and job.id:
-        run_id = str(job.task_kwargs["run_id"])
-        if connection.scalar(select(runs.c.state).where(runs.c.id == run_id).with_for_update()) == "queued":
-            return run_id
-        jobs.finish(job.id)  # Its run was cancelled while it waited.
-    return None
-
-
-def claim_next(connection: Connection, worker: int, *, now: datetime) -> Run | None:
-    if (run_id := _next_id(connection, worker)) is None:
-        return None
-    claimed = (
+def claim(connection: Connection, run_id: str, *, worker: int, job_id: int | None, now: datetime) -> Run | None:
+    """Make a queued run this worker's. Returns None if the run has left the queue, or has another job."""
+    claiming = (
         update(runs)
-        .where(runs.c.id == run_id)
+        .where(runs.c.id == run_id, runs.c.state == "queued", runs.c.job_id == job_id)
         .values(
             state="running",
             worker=str(worker),
             claim=runs.c.claim + 1,
+            # Counted in advance, as a worker that crashes can't count it. A stored trial or a clean stop undoes it.
             crash_count=runs.c.crash_count + 1,
             started_at=func.coalesce(runs.c.started_at, literal(now, runs.c.started_at.type)),
         )
     )
-    return run_from(connection.execute(claimed.returning(runs)).one())
+    row = connection.execute(claiming.returning(runs)).first()
+    return run_from(row) if row else None
 
 
 def update_if_claimed(connection: Connection, run: Run, /, **changes: Any) -> None:
-    """Begin every write of a running run with this. It locks the row, or raises if the run has a new owner."""
-    mine = (runs.c.seq == run.seq, runs.c.claim == run.claim, runs.c.state == "running")
-    if not connection.execute(update(runs).where(*mine).values(changes or {"claim": run.claim})).rowcount:
+    """Lock and change a running run's row, or raise if the run has a new owner. Every write to a run begins so."""
+    still_held = (runs.c.seq == run.seq, runs.c.claim == run.claim, runs.c.state == "running")
+    updated = connection.execute(update(runs).where(*still_held).values(changes or {"claim": run.claim}))
+    if not updated.rowcount:
         raise LostClaim
 
 
+def _renew_job(connection: Connection, run: Run, *, not_before: datetime | None = None) -> None:
+    job_id = _new_job(connection, run.id, run.environment, resumed=True, not_before=not_before)
+    connection.execute(update(runs).where(runs.c.seq == run.seq).values(job_id=job_id))
+
+
 def release(connection: Connection, run: Run, *, clean_stop: bool, not_before: datetime | None = None) -> None:
-    """Put a run back, to be resumed. Unless `blameless`, the start counts towards giving the run up."""
-    crashes = {"crash_count": case((runs.c.crash_count > 0, runs.c.crash_count - 1), else_=0)} if clean_stop else {}
-    update_if_claimed(connection, run, state="queued", worker=None, claim=run.claim + 1, **crashes)
-    if (jobs := jobs_of(connection)) and run.job_id:
-        jobs.retry(run.job_id, not_before)
+    """Put a running run back in the queue. Unless the stop was clean, it counts as one of the run's crashes."""
+    changes: dict[str, Any] = {"state": "queued", "worker": None, "claim": run.claim + 1}
+    if clean_stop:
+        changes["crash_count"] = case((runs.c.crash_count > 0, runs.c.crash_count - 1), else_=0)
+    update_if_claimed(connection, run, **changes)
+    _renew_job(connection, run, not_before=not_before)
 
 
-def release_forgotten(connection: Connection, worker: int, active: Collection[int]) -> list[Run]:
-    """Put back the runs that are stored as this worker's, but that it isn't executing.
-
-    On SQLite those are what the last daemon left. On either database, they may be a claim whose commit got through
-    although the connection broke.
-    """
-    mine = (runs.c.state == "running", runs.c.worker == str(worker), runs.c.seq.not_in(active))
-    forgotten = runs_where(connection, *mine)
-    for run in forgotten:
+def release_orphans(connection: Connection, worker: int, active_seqs: Collection[int]) -> list[Run]:
+    """Put back the runs that are stored as this worker's, but that it isn't executing."""
+    orphans = runs_where(
+        connection, runs.c.state == "running", runs.c.worker == str(worker), runs.c.seq.not_in(active_seqs)
+    )
+    for run in orphans:
         release(connection, run, clean_stop=False)
-    return forgotten
+    return orphans
 
 
-def release_stalled(connection: Connection) -> list[Run]:
-    """Put back the runs of workers that have gone silent."""
-    if not (jobs := jobs_of(connection)):
-        return []
-    # The sweep is what frees others from a frozen process's locks, so it must never wait for one itself.
-    connection.exec_driver_sql("SET LOCAL lock_timeout = '1s'")
-    jobs.end_frozen_transactions(STALLED_SECONDS)
-    if not (ids := [job.id for job in jobs.stalled(STALLED_SECONDS)]):
-        return []
-    # A row that a frozen worker still has locked is left for the next round.
-    free = select(runs).where(runs.c.state == "running", runs.c.job_id.in_(ids)).with_for_update(skip_locked=True)
-    locked = [run_from(row) for row in connection.execute(free)]
-    # Asked again under the locks, because another worker may have taken one over in the meantime.
-    still = {job.id for job in jobs.stalled(STALLED_SECONDS)}
-    stalled = [run for run in locked if run.job_id in still]
-    for run in stalled:
-        release(connection, run, clean_stop=False)
-    return stalled
+def replace_job(connection: Connection, run_id: str, job_id: int | None) -> JobReplacement:
+    """Give a run a new job in place of one that nobody is working on, and put it back if it was under way."""
+    uses_job = select(runs).where(runs.c.id == run_id, runs.c.job_id == job_id, runs.c.state.in_(UNENDED))
+    if connection.execute(uses_job).first() is None:
+        return JobReplacement(old_job_is_unused=True)
+    # The caller is what frees others from a frozen process's locks, so it must never wait for one itself.
+    row = connection.execute(uses_job.with_for_update(skip_locked=True)).first()
+    if row is None:
+        return JobReplacement(old_job_is_unused=False)
+    run = run_from(row)
+    if run.state == "queued":  # Its job was fetched, and the claim never followed.
+        _renew_job(connection, run)
+        return JobReplacement(old_job_is_unused=True, has_new_job=True)
+    release(connection, run, clean_stop=False)
+    return JobReplacement(old_job_is_unused=True, has_new_job=True, interrupted=run)
 
 
-def claim_status(connection: Connection, run: Run) -> tuple[bool, bool]:
+def claim_status(connection: Connection, run: Run) -> ClaimStatus:
     """Whether the run is still its holder's, and whether someone has asked to cancel it."""
-    row = connection.execute(
-        select(runs.c.claim, runs.c.state, runs.c.cancel_requested).where(runs.c.seq == run.seq)
-    ).first()
+    query = select(runs.c.claim, runs.c.state, runs.c.cancel_requested).where(runs.c.seq == run.seq)
+    row = connection.execute(query).first()
     if row is None:  # Its successor ended it, and retention has deleted it.
-        return False, False
-    return row.claim == run.claim and row.state == "running", row.cancel_requested
+        return ClaimStatus(is_held=False, cancel_requested=False)
+    is_held = row.claim == run.claim and row.state == "running"
+    return ClaimStatus(is_held=is_held, cancel_requested=row.cancel_requested)

@@ -4,14 +4,16 @@ import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import Column, Connection, Row, Select, delete, exists, func, select
+from sqlalchemy import Column, Connection, Select, delete, exists, func, select
 
 from evald.store.database import Database
 from evald.store.runs import UNENDED
 from evald.store.sql import lock
 from evald.store.tables import case_histories, cases, incidents, metadata, outbox, plan_cases, runs
+
+T = TypeVar("T")
 
 # Cases, runs or other rows in one transaction.
 BATCH = 500
@@ -19,12 +21,17 @@ PAGE = 20_000
 # SQLite's waiting is a poll, so another process's writer needs a gap to get in.
 PAUSE_SECONDS = 0.02
 
-# Its seq, id and total.
-OldRun = Row[Any, Any, Any]
+
+class _OldRun(NamedTuple):
+    seq: int
+    id: str
+    total: int
 
 
 @dataclass(slots=True)
 class Pruned:
+    """How much one pass of retention deleted."""
+
     runs: int = 0
     # Old enough, but still needed.
     kept_runs: int = 0
@@ -38,15 +45,19 @@ def _columns_of_run() -> list[Column[Any]]:
     return [key.parent for table in tables for key in table.foreign_keys if key.column is runs.c.seq]
 
 
-def _old_runs(connection: Connection, before: datetime, after_seq: int) -> tuple[list[OldRun], list[OldRun]]:
-    """A page of the runs that ended before then, and those of them that nothing needs.
-
-    An ended run never gains a use, but one can pass from a past to an incident. Hence the order of the queries.
-    """
+def _old_runs(connection: Connection, before: datetime, after_seq: int) -> list[_OldRun]:
+    """A page of the runs that ended before then."""
     c = runs.c
     ended = select(c.seq, c.id, c.total).where(c.state.not_in(UNENDED), c.finished_at < before, c.seq > after_seq)
-    if not (old := list(connection.execute(ended.order_by(c.seq).limit(PAGE)))):
-        return [], []
+    return [_OldRun(*row) for row in connection.execute(ended.order_by(c.seq).limit(PAGE))]
+
+
+def _unneeded(connection: Connection, old: Sequence[_OldRun]) -> list[_OldRun]:
+    """The runs that nothing refers to.
+
+    An ended run never gains a use, but one can pass from a case's history to an incident. Hence the queries' order.
+    """
+    c = runs.c
     is_open = incidents.c.closed_at.is_(None)
     uses: list[Select[Any]] = [
         select(case_histories.c.last_good_run).distinct(),
@@ -55,32 +66,32 @@ def _old_runs(connection: Connection, before: datetime, after_seq: int) -> tuple
         select(func.max(c.seq)).group_by(c.suite, c.environment),
         select(func.max(c.seq)).where(c.state == "finished").group_by(c.suite, c.environment),
     ]
-    needed = {seq for use in uses for seq in connection.scalars(use)}
-    linked = {
-        data.get("run_id") for data in connection.scalars(select(outbox.c.data).where(outbox.c.state == "pending"))
-    }
-    return old, [run for run in old if run.seq not in needed and run.id not in linked]
+    needed_seqs = {seq for use in uses for seq in connection.scalars(use)}
+    pending_events = connection.scalars(select(outbox.c.data).where(outbox.c.state == "pending"))
+    linked_ids = {event.get("run_id") for event in pending_events}
+    return [run for run in old if run.seq not in needed_seqs and run.id not in linked_ids]
 
 
-def _in_batches(unneeded: Sequence[OldRun]) -> Iterator[list[OldRun]]:
+def _in_batches(unneeded: Sequence[_OldRun]) -> Iterator[list[_OldRun]]:
     """A run that is larger than a batch comes alone."""
-    batch: list[OldRun] = []
+    batch: list[_OldRun] = []
     size = 0
     for run in unneeded:
         if batch and size + run.total + 1 > BATCH:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
         batch.append(run)
         size += run.total + 1
     if batch:
         yield batch
 
 
-def _delete_first_cases(connection: Connection, seq: int, count: int) -> int:
+def _delete_first_cases(connection: Connection, seq: int, count: int) -> None:
     for column in _columns_of_run():
-        if "position" in (table := column.table).c:
+        table = column.table
+        if "position" in table.c:
             connection.execute(delete(table).where(column == seq, table.c.position < count))
-    return 0
 
 
 def _delete_runs(connection: Connection, seqs: Sequence[int]) -> int:
@@ -97,9 +108,9 @@ def _delete_incidents(connection: Connection, before: datetime) -> int:
 def _delete_deliveries(connection: Connection, before: datetime) -> int:
     c = outbox.c
     # Reminders are counted from the last message about an open incident.
-    troubled = select(incidents.c.suite).where(incidents.c.closed_at.is_(None))
+    failing_suites = select(incidents.c.suite).where(incidents.c.closed_at.is_(None))
     last_notified = (
-        select(func.max(c.seq)).where(c.suite.in_(troubled)).group_by(c.suite, c.environment, c.channel, c.type)
+        select(func.max(c.seq)).where(c.suite.in_(failing_suites)).group_by(c.suite, c.environment, c.channel, c.type)
     )
     old = select(c.seq).where(c.state != "pending", c.ended_at < before, c.seq.not_in(last_notified)).limit(BATCH)
     return connection.execute(delete(outbox).where(c.seq.in_(old))).rowcount
@@ -122,40 +133,55 @@ def _unused(connection: Connection, stored: Column[str], used: Column[str]) -> l
     return list(connection.scalars(select(stored).except_(select(used))))
 
 
+async def _step(database: Database, query: Callable[..., T], *arguments: Any) -> T:
+    """One small transaction, after a pause for other writers."""
+
+    def in_turn(connection: Connection) -> T:
+        lock(connection, "retention")
+        return query(connection, *arguments)
+
+    await asyncio.sleep(PAUSE_SECONDS)
+    return await database.write(in_turn)
+
+
+async def _delete_in_batches(database: Database, unneeded: Sequence[_OldRun]) -> int:
+    deleted = 0
+    for batch in _in_batches(unneeded):
+        # Only a run that comes alone can be larger than a batch. Its cases go first, a batch at a time.
+        for count in range(BATCH, batch[0].total, BATCH):
+            await _step(database, _delete_first_cases, batch[0].seq, count)
+        deleted += await _step(database, _delete_runs, [run.seq for run in batch])
+    return deleted
+
+
+async def _delete_unused_plans_and_cases(database: Database) -> None:
+    for plan in await database.read(_unused, plan_cases.c.plan, runs.c.plan):
+        await _step(database, _delete_plan, plan)
+    versions = await database.read(_unused, cases.c.version, plan_cases.c.case_version)
+    for start in range(0, len(versions), BATCH):
+        await _step(database, _delete_cases, versions[start : start + BATCH])
+
+
 async def prune(database: Database, *, before: datetime, dry_run: bool = False) -> Pruned:
-    """Safe to interrupt, and to run in several processes at once. A dry run counts the runs only."""
+    """Delete what ended before then, unless something needs it. A dry run only counts the runs.
 
-    async def step(query: Callable[..., int], *arguments: Any) -> int:
-        def in_turn(connection: Connection) -> int:
-            lock(connection, "retention")
-            return query(connection, *arguments)
-
-        await asyncio.sleep(PAUSE_SECONDS)
-        return await database.write(in_turn)
-
-    pruned, after_seq = Pruned(), 0
-    while True:
-        old, unneeded = await database.read(_old_runs, before, after_seq)
-        if not old:
-            break
+    It is safe to interrupt, and to run in several processes at once.
+    """
+    pruned = Pruned()
+    after_seq = 0
+    while old := await database.read(_old_runs, before, after_seq):
         after_seq = old[-1].seq
+        unneeded = await database.read(_unneeded, old)
         pruned.kept_runs += len(old) - len(unneeded)
         if dry_run:
             pruned.runs += len(unneeded)
-            continue
-        for batch in _in_batches(unneeded):
-            for count in range(BATCH, batch[0].total, BATCH):
-                await step(_delete_first_cases, batch[0].seq, count)
-            pruned.runs += await step(_delete_runs, [run.seq for run in batch])
+        else:
+            pruned.runs += await _delete_in_batches(database, unneeded)
     if dry_run:
         return pruned
-    while count := await step(_delete_incidents, before):
+    while count := await _step(database, _delete_incidents, before):
         pruned.incidents += count
-    while count := await step(_delete_deliveries, before):
+    while count := await _step(database, _delete_deliveries, before):
         pruned.deliveries += count
-    for plan in await database.read(_unused, plan_cases.c.plan, runs.c.plan):
-        await step(_delete_plan, plan)
-    versions = await database.read(_unused, cases.c.version, plan_cases.c.case_version)
-    for start in range(0, len(versions), BATCH):
-        await step(_delete_cases, versions[start : start + BATCH])
+    await _delete_unused_plans_and_cases(database)
     return pruned

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, select, update
 
@@ -20,6 +20,8 @@ c = schedules.c
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScheduleState:
+    """A schedule's stored row: how far its slots have been dealt with, and whether it is switched on."""
+
     suite: str
     key: str
     settled_until: datetime
@@ -33,6 +35,13 @@ class ScheduleState:
         return self.enabled_in_file if self.enabled_override is None else self.enabled_override
 
 
+class DueSchedule(NamedTuple):
+    """A schedule that may have a slot due, with its suite."""
+
+    suite: Suite
+    schedule: Schedule
+
+
 @dataclass(frozen=True, slots=True)
 class Firing:
     """What became of a due slot: it was queued as `run`, or passed over because `run` has not ended."""
@@ -42,54 +51,67 @@ class Firing:
     queued: bool
 
 
-def _row(suite: str, key: str) -> list[ColumnElement[bool]]:
-    return [c.suite == suite, c.key == key]
+def _update(connection: Connection, suite: str, key: str, **changes: Any) -> None:
+    connection.execute(update(schedules).where(c.suite == suite, c.key == key).values(changes))
 
 
 def schedule_states(connection: Connection, *conditions: ColumnElement[bool]) -> dict[tuple[str, str], ScheduleState]:
-    """By suite and key."""
+    """The stored schedules, by suite and key."""
     rows = connection.execute(select(schedules).where(*conditions))
     return {(row.suite, row.key): ScheduleState(**row._asdict()) for row in rows}
 
 
 def is_enabled(states: dict[tuple[str, str], ScheduleState], suite: Suite, schedule: Schedule) -> bool:
+    """Whether a schedule is switched on. An override counts before the config file."""
     state = states.get((suite.name, schedule.key))
-    return schedule.enabled if state is None or state.enabled_override is None else state.enabled_override
+    if state is None or state.enabled_override is None:
+        return schedule.enabled
+    return state.enabled_override
+
+
+def _restart_time(state: ScheduleState, now: datetime) -> datetime:
+    # Never backwards: another machine's clock may be ahead, and a slot must not come due twice.
+    return max(now, state.settled_until)
 
 
 def register(connection: Connection, suites: Iterable[Suite], *, now: datetime) -> None:
-    """A schedule that is new, retimed or just enabled starts from now: it has missed nothing."""
+    """Store the config's schedules. One that is new, retimed or just enabled starts from now: it has missed nothing."""
     lock(connection, "schedules")
-    states, new = schedule_states(connection), []
+    states = schedule_states(connection)
+    new_rows = []
     for suite in suites:
         for schedule in suite.settings.schedules:
             times = f"{schedule.cron} {schedule.timezone}"
-            wanted: dict[str, Any] = {"times": times, "enabled_in_file": schedule.enabled}
-            if (state := states.get((suite.name, schedule.key))) is None:
-                new.append({"suite": suite.name, "key": schedule.key, "settled_until": now, **wanted})
-            elif (state.times, state.enabled_in_file) != (times, schedule.enabled):
+            columns: dict[str, Any] = {"times": times, "enabled_in_file": schedule.enabled}
+            state = states.get((suite.name, schedule.key))
+            if state is None:
+                new_rows.append({"suite": suite.name, "key": schedule.key, "settled_until": now, **columns})
+            elif state.times != times or state.enabled_in_file != schedule.enabled:
                 if state.times != times or not state.enabled:
-                    # Never backwards: another machine's clock may be ahead, and a slot must not come due twice.
-                    wanted["settled_until"] = max(now, state.settled_until)
-                connection.execute(update(schedules).where(*_row(suite.name, schedule.key)).values(wanted))
-    insert_new(connection, schedules, new)
+                    columns["settled_until"] = _restart_time(state, now)
+                _update(connection, suite.name, schedule.key, **columns)
+    insert_new(connection, schedules, new_rows)
 
 
 def override(connection: Connection, suite: str, key: str, enabled: bool | None, *, now: datetime) -> None:
-    """None hands the choice back to the file."""
+    """Switch a schedule on or off, whatever the config file says. None hands the choice back to the file."""
     lock(connection, "schedules")
-    row = connection.execute(select(schedules).where(*_row(suite, key))).first()
-    is_off = row and not ScheduleState(**row._asdict()).enabled
-    restart = {"settled_until": max(now, row.settled_until)} if row and is_off else {}
-    connection.execute(update(schedules).where(*_row(suite, key)).values(enabled_override=enabled, **restart))
+    state = schedule_states(connection, c.suite == suite, c.key == key).get((suite, key))
+    changes: dict[str, Any] = {"enabled_override": enabled}
+    if state and not state.enabled:
+        changes["settled_until"] = _restart_time(state, now)
+    _update(connection, suite, key, **changes)
 
 
-def fire_all(connection: Connection, due: Sequence[tuple[Suite, Schedule]], *, now: datetime) -> list[Firing]:
+def fire_all(connection: Connection, due: Sequence[DueSchedule], *, now: datetime) -> list[Firing]:
     """Queue one run for the latest due slot of each. Any number of processes may call this at any time."""
     lock(connection, "schedules")
     states = schedule_states(connection, c.suite.in_({suite.name for suite, _ in due}))
-    firings = (_fire(connection, suite, schedule, states[suite.name, schedule.key], now) for suite, schedule in due)
-    return [firing for firing in firings if firing]
+    firings = []
+    for suite, schedule in due:
+        if firing := _fire(connection, suite, schedule, states[suite.name, schedule.key], now):
+            firings.append(firing)
+    return firings
 
 
 def _fire(
@@ -100,14 +122,14 @@ def _fire(
     slot, missed = schedule.times.due(since=state.settled_until, now=now)
     if slot is None:
         return None
-    here = _row(suite.name, schedule.key)
     missed += state.skipped_slots
-    same = (runs.c.state.in_(UNENDED), runs.c.suite == suite.name, runs.c.schedule == schedule.key)
-    unended = runs_where(connection, *same, limit=1)
-    skipped = missed + 1 if unended else 0
-    connection.execute(update(schedules).where(*here).values(settled_until=slot, skipped_slots=skipped))
+    unended = runs_where(
+        connection, runs.c.state.in_(UNENDED), runs.c.suite == suite.name, runs.c.schedule == schedule.key, limit=1
+    )
     if unended:
+        _update(connection, suite.name, schedule.key, settled_until=slot, skipped_slots=missed + 1)
         return Firing(slot, unended[0], queued=False)
+    _update(connection, suite.name, schedule.key, settled_until=slot, skipped_slots=0)
     request = RunRequest(
         suite=suite.name,
         environment=suite.environment,
@@ -117,4 +139,5 @@ def _fire(
         scheduled_for=slot,
         missed_slots=missed,
     )
-    return Firing(slot, enqueue(connection, request, Plan(suite.select(tags=schedule.tags)), now=now), queued=True)
+    run = enqueue(connection, request, Plan(suite.select(tags=schedule.tags)), now=now)
+    return Firing(slot, run, queued=True)

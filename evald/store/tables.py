@@ -1,4 +1,4 @@
-"""The schema. A test holds it equal to what the migrations build."""
+"""evald's tables, as a new database gets them. A test checks that the migrations build the same."""
 
 from typing import Any
 
@@ -18,11 +18,11 @@ def _key(name: str, kind: Any) -> Column[Any]:
     return Column(name, kind, primary_key=True, autoincrement=False)
 
 
-def _needed(name: str, kind: Any, **options: Any) -> Column[Any]:
+def _required(name: str, kind: Any, **options: Any) -> Column[Any]:
     return Column(name, kind, nullable=False, **options)
 
 
-def _of_run() -> Column[Any]:
+def _run_key() -> Column[Any]:
     return Column("run", BigInteger, ForeignKey("evald_runs.seq"), primary_key=True, autoincrement=False)
 
 
@@ -35,12 +35,12 @@ cases = Table(
     "evald_cases",
     metadata,
     _key("version", Text),
-    _needed("definition", Text),
+    _required("definition", Text),
     # A fingerprint of its input, context and checks. NULL if schema 0001 stored them with a secret masked.
     Column("identity", Text),
     sqlite_with_rowid=False,
 )
-targets = Table("evald_targets", metadata, _key("version", Text), _needed("definition", Json))
+targets = Table("evald_targets", metadata, _key("version", Text), _required("definition", Json))
 
 # The cases that a run was queued with. Runs that select the same cases share a plan.
 plan_cases = Table(
@@ -48,44 +48,46 @@ plan_cases = Table(
     metadata,
     _key("plan", Text),
     _key("position", Integer),
-    _needed("name", Text),
-    _needed("case_version", Text),
-    _needed("tags", Json),
+    _required("name", Text),
+    _required("case_version", Text),
+    _required("tags", Json),
     Column("mute", Json),
     sqlite_with_rowid=False,
 )
 
+# Every run, and so also the queue.
 runs = Table(
     "evald_runs",
     metadata,
     Column("seq", Serial, primary_key=True),
-    _needed("id", Text),
-    _needed("suite", Text),
-    _needed("environment", Text),
-    _needed("trigger", Text),
-    _needed("state", Text),
-    _needed("options", Json),
+    _required("id", Text),
+    _required("suite", Text),
+    _required("environment", Text),
+    _required("trigger", Text),
+    _required("state", Text),
+    _required("options", Json),
     Column("reason", Text),
     Column("schedule", Text),
     Column("scheduled_for", UTCDateTime),
-    _needed("missed_slots", Integer),
+    _required("missed_slots", Integer),
     Column("idempotency_key", Text),
-    _needed("model_changes", Json),
-    _needed("plan", Text),
-    _needed("total", Integer),
-    _needed("foreground", Boolean),
-    _needed("queued_at", UTCDateTime),
+    _required("model_changes", Json),
+    _required("plan", Text),
+    _required("total", Integer),
+    _required("foreground", Boolean),
+    _required("queued_at", UTCDateTime),
     Column("started_at", UTCDateTime),
     Column("finished_at", UTCDateTime),
     Column("heartbeat_at", UTCDateTime),
     Column("worker", Text),
+    # On PostgreSQL, the only Procrastinate job with which the run may be claimed.
     Column("job_id", BigInteger),
-    _needed("claim", Integer, default=0),
-    _needed("crash_count", Integer, default=0),
-    _needed("cancel_requested", Boolean, default=False),
-    _needed("pending_teardowns", Json, default=dict),
+    _required("claim", Integer, default=0),
+    _required("crash_count", Integer, default=0),
+    _required("cancel_requested", Boolean, default=False),
+    _required("pending_teardowns", Json, default=dict),
     Column("summary", Json),
-    _needed("models", Json, default=list),
+    _required("models", Json, default=list),
     Column("error", Text),
     Index("evald_runs_by_id", "id", unique=True),
     Index("evald_runs_by_slot", "suite", "schedule", "scheduled_for", unique=True),
@@ -95,56 +97,58 @@ runs = Table(
     sqlite_autoincrement=True,
 )
 
+# Each execution of a case in a run. `position` is the case's place in the run's plan.
 trials = Table(
     "evald_trials",
     metadata,
-    _of_run(),
+    _run_key(),
     _key("position", Integer),
     _key("number", Integer),
-    _needed("trial_id", Text),
-    _needed("status", Text),
+    _required("trial_id", Text),
+    _required("status", Text),
     Column("reason", Text),
     Column("error_source", Text),
-    _needed("timed_out", Boolean),
-    _needed("attempts", Integer),
+    _required("timed_out", Boolean),
+    _required("attempts", Integer),
     Column("session_id", Text),
-    _needed("started_at", UTCDateTime),
-    _needed("duration_seconds", Double),
+    _required("started_at", UTCDateTime),
+    _required("duration_seconds", Double),
     Column("model", Text),
-    _needed("tokens", BigInteger),
-    _needed("judge_tokens", BigInteger),
-    _needed("case_version", Text),
-    _needed("target_version", Text),
-    _needed("verdicts", Json),
+    _required("tokens", BigInteger),
+    _required("judge_tokens", BigInteger),
+    _required("case_version", Text),
+    _required("target_version", Text),
+    _required("verdicts", Json),
     Column("transcript", Json),
 )
 
+# The outcome of each case in a run.
 # Every index starts with the run, so a new run's rows are appended however long the history is.
 results = Table(
     "evald_results",
     metadata,
-    _of_run(),
+    _run_key(),
     _key("position", Integer),
-    _needed("name", Text),
-    _needed("case_version", Text),
-    _needed("status", Text),
+    _required("name", Text),
+    _required("case_version", Text),
+    _required("status", Text),
     Column("reason", Text),
     Column("evidence", Text),
     Column("finding", Text),
     Column("error_source", Text),
-    _needed("record", Text),
-    _needed("muted", Boolean),
-    _needed("trials", Integer),
-    _needed("trials_passed", Integer),
-    _needed("attempts", Integer),
-    _needed("target", Text),
+    _required("record", Text),
+    _required("muted", Boolean),
+    _required("trials", Integer),
+    _required("trials_passed", Integer),
+    _required("attempts", Integer),
+    _required("target", Text),
     Column("target_version", Text),
     Column("model", Text),
     Column("judge_model", Text),
-    _needed("checks", Text),
+    _required("checks", Text),
     Column("duration_seconds", Double),
-    _needed("input_tokens", BigInteger),
-    _needed("output_tokens", BigInteger),
+    _required("input_tokens", BigInteger),
+    _required("output_tokens", BigInteger),
     Column("shown_trial", Integer),
     # Of the shown trial, so that comparing two runs reads no transcript. NULL if its calls weren't visible.
     Column("tools_called", Json),
@@ -157,30 +161,30 @@ results = Table(
 diagnoses = Table(
     "evald_diagnoses",
     metadata,
-    _of_run(),
+    _run_key(),
     _key("position", Integer),
-    _needed("name", Text),
-    _needed("cause", Text),
-    _needed("evidence", Text),
-    _needed("next_step", Text),
-    _needed("made_at", UTCDateTime),
+    _required("name", Text),
+    _required("cause", Text),
+    _required("evidence", Text),
+    _required("next_step", Text),
+    _required("made_at", UTCDateTime),
 )
 
 # An ended run's cases, grouped by all that /eval-runs filters on, so that it counts groups and not results.
 eval_groups = Table(
     "evald_eval_groups",
     metadata,
-    _of_run(),
+    _run_key(),
     _key("number", Integer),
-    _needed("eval_type", Text),
+    _required("eval_type", Text),
     Column("agent_id", Text),
     Column("team_id", Text),
     Column("model_id", Text),
-    _needed("created_at", UTCDateTime),
-    _needed("size", Integer),
+    _required("created_at", UTCDateTime),
+    _required("size", Integer),
     # A fingerprint of the run's plan and of `positions`. Groups that share it hold the same names.
-    _needed("members", Text),
-    _needed("positions", Json),
+    _required("members", Text),
+    _required("positions", Json),
 )
 
 # Sums over every run that ever ended. Retention leaves them alone, so that no counter in /metrics goes down.
@@ -190,13 +194,13 @@ run_totals = Table(
     _key("suite", Text),
     _key("environment", Text),
     _key("status", Text),
-    _needed("runs", BigInteger),
-    _needed("seconds", Double),
-    _needed("input_tokens", BigInteger),
-    _needed("output_tokens", BigInteger),
-    _needed("last_ended_at", UTCDateTime),
-    _needed("last_seconds", Double),
-    _needed("last_summary", Json),
+    _required("runs", BigInteger),
+    _required("seconds", Double),
+    _required("input_tokens", BigInteger),
+    _required("output_tokens", BigInteger),
+    _required("last_ended_at", UTCDateTime),
+    _required("last_seconds", Double),
+    _required("last_summary", Json),
 )
 
 # All that confirmation needs, so that it never reads old trials and retention can't take it away.
@@ -206,70 +210,74 @@ case_histories = Table(
     _key("environment", Text),
     _key("suite", Text),
     _key("name", Text),
-    _needed("case_identity", Text),
-    _needed("record", Text),
-    _needed("runs", Integer),
-    _needed("errors_in_a_row", Integer),
+    _required("case_identity", Text),
+    _required("record", Text),
+    _required("runs", Integer),
+    _required("errors_in_a_row", Integer),
     Column("last_good_run", BigInteger),
     sqlite_with_rowid=False,
 )
 
+# A case or a suite that is failing or can't be graded, from its first alert to its recovery.
 incidents = Table(
     "evald_incidents",
     metadata,
     Column("id", Serial, primary_key=True),
-    _needed("environment", Text),
-    _needed("suite", Text),
-    _needed("name", Text),
-    _needed("kind", Text),
-    _needed("reason", Text),
-    _needed("opened_at", UTCDateTime),
-    _needed("opened_by_run", BigInteger),
+    _required("environment", Text),
+    _required("suite", Text),
+    _required("name", Text),
+    _required("kind", Text),
+    _required("reason", Text),
+    _required("opened_at", UTCDateTime),
+    _required("opened_by_run", BigInteger),
     Column("last_good_run", BigInteger),
-    _needed("ungraded", Json),
+    _required("ungraded", Json),
     Column("closed_at", UTCDateTime),
     Index("evald_incidents_open", "suite", "environment", "name", unique=True, **_only_where("closed_at IS NULL")),
     Index("evald_incidents_by_case", "suite", "name", "id"),
 )
 
+# One row for each event and channel, kept until it is sent or given up.
 outbox = Table(
     "evald_outbox",
     metadata,
     Column("seq", Serial, primary_key=True),
-    _needed("id", Text),
-    _needed("channel", Text),
-    _needed("type", Text),
+    _required("id", Text),
+    _required("channel", Text),
+    _required("type", Text),
     Column("environment", Text),
     Column("suite", Text),
-    _needed("created_at", UTCDateTime),
-    _needed("state", Text),
-    _needed("attempts", Integer, default=0),
-    _needed("next_attempt_at", UTCDateTime),
+    _required("created_at", UTCDateTime),
+    _required("state", Text),
+    _required("attempts", Integer, default=0),
+    _required("next_attempt_at", UTCDateTime),
     Column("leased_until", UTCDateTime),
     Column("ended_at", UTCDateTime),
     Column("last_error", Text),
-    _needed("data", Json),
+    _required("data", Json),
     Index("evald_outbox_by_state", "state", "channel", "seq"),
     Index("evald_outbox_by_suite", "suite", "channel", "created_at"),
     sqlite_autoincrement=True,
 )
 
+# How far each schedule of the config has got.
 schedules = Table(
     "evald_schedules",
     metadata,
     _key("suite", Text),
     _key("key", Text),
     # Every slot up to this moment has been dealt with.
-    _needed("settled_until", UTCDateTime),
+    _required("settled_until", UTCDateTime),
     # The expression and time zone that `settled_until` was counted with.
-    _needed("times", Text),
-    _needed("enabled_in_file", Boolean),
+    _required("times", Text),
+    _required("enabled_in_file", Boolean),
     # Set from the pages or the API. It overrides the file.
     Column("enabled_override", Boolean),
     # Slots passed over since the last run was queued, because an earlier one had not ended.
-    _needed("skipped_slots", Integer, default=0),
+    _required("skipped_slots", Integer, default=0),
 )
 
+# The models that have been seen behind each target.
 model_versions = Table(
     "evald_model_versions",
     metadata,
@@ -278,7 +286,7 @@ model_versions = Table(
     _key("target", Text),
     _key("source", Text),
     _key("identity", Text),
-    _needed("seen_at", UTCDateTime),
+    _required("seen_at", UTCDateTime),
     # The identity that this one follows, until a run has been queued for the change.
     Column("pending_after", Text),
     Index("evald_model_versions_pending", "suite", **_only_where("pending_after IS NOT NULL")),
@@ -286,5 +294,5 @@ model_versions = Table(
 
 # Facts about the daemon itself, such as a rejected config.
 daemon_state = Table(
-    "evald_daemon_state", metadata, _key("name", Text), _needed("noted_at", UTCDateTime), _needed("detail", Json)
+    "evald_daemon_state", metadata, _key("name", Text), _required("noted_at", UTCDateTime), _required("detail", Json)
 )

@@ -41,6 +41,10 @@ class Postgres:
         self._run("pg_ctl", "stop", "--mode=immediate", check=False)
         shutil.rmtree(self._folder)
 
+    @property
+    def pid(self):
+        return int((self._folder / "data/postmaster.pid").read_text().split()[0])
+
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k {self._folder} -c max_connections=200"
         self._run("pg_ctl", "start", "--log", self._folder / "log", "-o", options + ("" if self._durable else " -F"))

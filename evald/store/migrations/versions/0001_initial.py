@@ -1,21 +1,25 @@
 """The initial schema."""
 
+from pathlib import Path
+
 import sqlalchemy as sa
 from alembic import op
 
 revision = "0001"
 down_revision = None
 
+PROCRASTINATE_SCHEMA = Path(__file__).parents[1] / "procrastinate_3_10.sql"
+
 
 def _create_job_tables() -> None:
-    from procrastinate.schema import SchemaManager
-
     # An application that shares this database may have them already.
     if not sa.inspect(op.get_bind()).has_table("procrastinate_jobs"):
-        op.get_bind().exec_driver_sql(SchemaManager.get_schema(), execution_options={"no_parameters": True})
+        statements = PROCRASTINATE_SCHEMA.read_text(encoding="utf-8")
+        op.get_bind().exec_driver_sql(statements, execution_options={"no_parameters": True})
 
 
 def upgrade() -> None:
+    """Create the tables of the first release."""
     if op.get_bind().dialect.name == "postgresql":
         _create_job_tables()
     op.create_table(
