@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import islice, takewhile
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
@@ -20,8 +21,18 @@ NICKNAMES = {
 MAX_COUNTED_SLOTS = 10_000
 
 
+class DueSlots(NamedTuple):
+    """The slots that have come due in some period."""
+
+    latest: datetime | None
+    # How many came before the latest, counted up to MAX_COUNTED_SLOTS.
+    missed: int
+
+
 @dataclass(frozen=True, slots=True)
 class Cron:
+    """A cron expression in a time zone. Each time at which it fires is a slot."""
+
     expression: str
     timezone: str = "UTC"
 
@@ -33,26 +44,35 @@ class Cron:
             raise ValueError(str(error).lower()) from None
 
     def in_words(self) -> str:
-        """Raises ValueError for an expression that isn't valid."""
+        """Describe the schedule in English. Raises ValueError for an expression that isn't valid."""
         return self._iterator(datetime.now(UTC)).explain()
 
     def slots_after(self, start: datetime) -> Iterator[datetime]:
+        """Every slot after `start`, in order, in UTC."""
         last = start.astimezone(UTC)
         for local in self._iterator(start):
+            slot = local.astimezone(UTC)
             # In a repeated hour cronsim can return an instant that isn't later than the start.
-            if (slot := local.astimezone(UTC)) > last:
+            if slot > last:
                 last = slot
                 yield slot
 
     def next_after(self, start: datetime) -> datetime | None:
+        """The first slot after `start`, or None if the expression never fires again."""
         return next(self.slots_after(start), None)
 
-    def due(self, *, since: datetime, now: datetime) -> tuple[datetime | None, int]:
-        """The latest slot in (since, now], and how many came before it, counted up to MAX_COUNTED_SLOTS."""
-        slots = list(islice(takewhile(lambda slot: slot <= now, self.slots_after(since)), MAX_COUNTED_SLOTS + 1))
+    def due(self, *, since: datetime, now: datetime) -> DueSlots:
+        """The slots after `since`, up to and including `now`."""
+        elapsed = takewhile(lambda slot: slot <= now, self.slots_after(since))
+        slots = list(islice(elapsed, MAX_COUNTED_SLOTS + 1))
+        if not slots:
+            return DueSlots(latest=None, missed=0)
         if len(slots) <= MAX_COUNTED_SLOTS:
-            return (slots[-1], len(slots) - 1) if slots else (None, 0)
-        window = timedelta(seconds=2)
-        while (latest := self.due(since=now - window, now=now)[0]) is None:
+            return DueSlots(latest=slots[-1], missed=len(slots) - 1)
+        # There are too many to walk through, so look back from now, twice as far each time.
+        window = timedelta(seconds=1)
+        latest = None
+        while latest is None:
             window *= 2
-        return latest, MAX_COUNTED_SLOTS
+            latest = self.due(since=now - window, now=now).latest
+        return DueSlots(latest=latest, missed=MAX_COUNTED_SLOTS)

@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from math import comb, exp, lgamma, log
 
-PASS, FAIL = "P", "F"
+PASS = "P"
+FAIL = "F"
 
-# What is believed of a case before its first trial: that it mostly passes, held about as firmly as two trials.
-PRIOR_PASSES, PRIOR_FAILS = 2.0, 0.3
+# The Beta prior of a case's pass rate: it mostly passes, with about the weight of two trials.
+PRIOR_PASSES = 2.0
+PRIOR_FAILS = 0.3
 # "Worse" means, with equal weight: broken outright, a quarter as good, or half as good.
 DROPS = (0.02, 0.25, 0.5)
-# How many of the latest trials are held against the floor.
+# How many of the latest trials are compared with the floor.
 FLOOR_TRIALS = 100
 
 
@@ -27,28 +29,32 @@ def _odds(log_odds: float) -> float:
 
 
 def usual_rate(usual: str) -> float:
+    """The estimated pass rate of a record: the mean of its posterior."""
     return (usual.count(PASS) + PRIOR_PASSES) / (len(usual) + PRIOR_PASSES + PRIOR_FAILS)
 
 
 def has_sunk(usual: str, floor: float) -> bool:
-    """Such a record is no standard to recover to, even if better days further back lift its average."""
+    """Whether a record's pass rate is under the floor, as a whole or in its latest trials."""
     return min(usual_rate(usual), usual_rate(usual[-FLOOR_TRIALS:])) < floor
 
 
 def odds_of_worse(today: str, usual: str) -> float:
-    """The Bayes factor for "worse than its record" against "as it always was"."""
-    a, b = usual.count(PASS) + PRIOR_PASSES, usual.count(FAIL) + PRIOR_FAILS
-    as_ever = _log_beta(a + today.count(PASS), b + today.count(FAIL)) - _log_beta(a, b)
+    """The Bayes factor for "`today` comes from a lower pass rate than `usual`" against "from the same rate"."""
+    alpha = usual.count(PASS) + PRIOR_PASSES
+    beta = usual.count(FAIL) + PRIOR_FAILS
+    log_unchanged = _log_beta(alpha + today.count(PASS), beta + today.count(FAIL)) - _log_beta(alpha, beta)
     rate = usual_rate(usual)
-    return sum(_odds(_log_likelihood(today, rate * drop) - as_ever) for drop in DROPS) / len(DROPS)
+    odds_of_drops = [_odds(_log_likelihood(today, rate * drop) - log_unchanged) for drop in DROPS]
+    return sum(odds_of_drops) / len(DROPS)
 
 
 def odds_of_rate(record: str, rate: float, *, against: float) -> float:
+    """The likelihood ratio of a record under one pass rate, against another."""
     return _odds(_log_likelihood(record, rate) - _log_likelihood(record, against))
 
 
 def chance_of_so_few_passes(record: str, rate: float) -> float:
-    """The lower tail of the binomial distribution."""
+    """The chance of at most this record's number of passes at this rate: the binomial distribution's lower tail."""
     size = len(record)
     return sum(comb(size, k) * rate**k * (1 - rate) ** (size - k) for k in range(record.count(PASS) + 1))
 
@@ -58,15 +64,17 @@ def pass_hat_k(cases: Iterable[tuple[int, int]]) -> dict[str, float]:
     tally = Counter(cases)
     if not tally:
         return {}
-    return {
-        str(k): sum(count * comb(passes, k) / comb(trials, k) for (passes, trials), count in tally.items())
-        / tally.total()
-        for k in range(1, min(trials for _, trials in tally) + 1)
-    }
+    fewest_trials = min(trials for _, trials in tally)
+    chances = {}
+    for k in range(1, fewest_trials + 1):
+        total = sum(count * comb(passes, k) / comb(trials, k) for (passes, trials), count in tally.items())
+        chances[str(k)] = total / tally.total()
+    return chances
 
 
 def percentile(ordered: Sequence[float], share: float) -> float:
-    """Linear interpolation in values that are already sorted."""
+    """The value at a share, from 0 to 1, of values that are already sorted, by linear interpolation."""
     low, weight = divmod((len(ordered) - 1) * share, 1)
-    below, above = ordered[int(low)], ordered[min(int(low) + 1, len(ordered) - 1)]
+    below = ordered[int(low)]
+    above = ordered[min(int(low) + 1, len(ordered) - 1)]
     return below + (above - below) * weight

@@ -1,6 +1,10 @@
-"""When an experiment has shown enough. Each function is asked after every step, with the record so far."""
+"""When one of triage's experiments has shown enough.
+
+Each rule is called after every step with the record so far, and with `last` when no further step can be taken.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 from math import lgamma, log
 from typing import Literal
@@ -8,19 +12,23 @@ from typing import Literal
 from evald.stats import FAIL, PASS, chance_of_so_few_passes, odds_of_rate, odds_of_worse
 
 # A steady judge still slips now and then, so one stray pass doesn't show that an answer can pass.
-SLIP_RATE, WAVER_RATE = 0.05, 0.4
+SLIP_RATE = 0.05
+# The pass rate of an answer that the judge is undecided about.
+WAVER_RATE = 0.4
 MAX_JUDGINGS = 16
-# By how many verdicts one side must lead, for an answer that used to pass.
-LEAD_TO_ACCEPT, LEAD_TO_REJECT = 2, 4
+# By how many verdicts one side must lead, for an answer that once passed.
+LEAD_TO_ACCEPT = 2
+LEAD_TO_REJECT = 4
 
 # Odds that end an experiment early, and the weaker ones that are accepted when it can't go on.
-SURE, LIKELY = 100, 5
+SURE = 100
+LIKELY = 5
 # History is searched for a step at every run, so a step needs more than either.
 ODDS_OF_STEP = 300
 
 # This share of fresh passes shows that the case can be met.
 SHARE_THAT_CAN_PASS = 0.25
-# Under this many trials, a record may well be the good luck of an agent that always wavered.
+# Under this many trials, a record may well be the good luck of an agent that was always flaky.
 SHORT_RECORD = 8
 PLAUSIBLE_LUCK = 0.15
 
@@ -28,25 +36,39 @@ PLAUSIBLE_LUCK = 0.15
 def can_pass(record: str, *, last: bool) -> bool | None:
     """Whether the judge passes one answer more often than by a slip. None if the record doesn't say."""
     odds = odds_of_rate(record, WAVER_RATE, against=SLIP_RATE)
-    if odds >= (LIKELY if last else SURE):
+    odds_to_accept = LIKELY if last else SURE
+    odds_to_reject = 1 / LIKELY if last else 3 / SURE
+    if odds >= odds_to_accept:
         return True
-    return False if odds <= (1 / LIKELY if last else 3 / SURE) else None
+    if odds <= odds_to_reject:
+        return False
+    return None
 
 
 def still_passes(record: str, *, last: bool) -> bool | None:
-    """Whether the judge mostly passes an answer that it once did."""
+    """Whether the judge mostly passes an answer that it once passed. None if the record doesn't say."""
     lead = record.count(PASS) - record.count(FAIL)
-    return True if lead >= LEAD_TO_ACCEPT else False if -lead >= (LEAD_TO_ACCEPT if last else LEAD_TO_REJECT) else None
+    lead_to_reject = LEAD_TO_ACCEPT if last else LEAD_TO_REJECT
+    if lead >= LEAD_TO_ACCEPT:
+        return True
+    if -lead >= lead_to_reject:
+        return False
+    return None
 
 
 def compare_with_usual(record: str, usual: str, *, last: bool) -> Literal["worse", "usual"] | None:
-    needed, odds = LIKELY if last else SURE, odds_of_worse(record, usual)
+    """Whether fresh trials are worse than the case's usual record, or like it. None if they don't say."""
+    needed = LIKELY if last else SURE
+    odds = odds_of_worse(record, usual)
     if odds >= needed * 2 and record.count(FAIL) > 1:
         return "worse"
-    return "usual" if odds <= 1 / needed and PASS in record else None
+    if odds <= 1 / needed and PASS in record:
+        return "usual"
+    return None
 
 
 def often_passes(record: str) -> bool:
+    """Whether enough trials passed to show that the agent can meet the case."""
     return record.count(PASS) >= max(2, SHARE_THAT_CAN_PASS * len(record))
 
 
@@ -58,32 +80,52 @@ def may_be_luck(usual: str, since: str, fresh: str) -> bool:
     return chance_of_so_few_passes(failures_as_passes, fresh.count(FAIL) / len(fresh)) >= PLAUSIBLE_LUCK
 
 
-def _log_evidence(passes: int, size: int) -> float:
-    """For a record with one unknown rate, every rate being as likely as another."""
-    return lgamma(passes + 1) + lgamma(size - passes + 1) - lgamma(size + 2)
+@dataclass(frozen=True, slots=True)
+class _TrialCounts:
+    passes: int
+    trials: int
+
+    @property
+    def rate(self) -> float:
+        return self.passes / self.trials
+
+    @property
+    def log_evidence(self) -> float:
+        """The marginal likelihood of one unknown pass rate, under a uniform prior."""
+        return lgamma(self.passes + 1) + lgamma(self.trials - self.passes + 1) - lgamma(self.trials + 2)
 
 
 def healthy_stretch(records: Sequence[str]) -> range:
-    """Which of a case's runs, oldest first, show how it "always" did.
+    """Which of a case's runs, oldest first, show its normal pass rate.
 
-    The nights since it broke must not count as its habit. So the runs after its last pass are left out, and wherever
-    its rate takes a clear step, so is the worse side.
+    The runs since it broke must not count. So those after its last pass are left out, and wherever its rate takes a
+    clear step, so is the worse side.
     """
-    start, stop = 0, len(records)
-    passes = [0, *accumulate(record.count(PASS) for record in records)]
-    sizes = [0, *accumulate(map(len, records))]
+    passes_before = [0, *accumulate(record.count(PASS) for record in records)]
+    trials_before = [0, *accumulate(map(len, records))]
 
-    def counts(low: int, high: int) -> tuple[int, int]:
-        return passes[high] - passes[low], sizes[high] - sizes[low]
+    def counts(low: int, high: int) -> _TrialCounts:
+        return _TrialCounts(passes_before[high] - passes_before[low], trials_before[high] - trials_before[low])
 
+    def clearest_step(start: int, stop: int) -> int | None:
+        def evidence(at: int) -> float:
+            return counts(start, at).log_evidence + counts(at, stop).log_evidence
+
+        # Backwards, so that the latest of equally clear steps wins.
+        step = max(reversed(range(start + 1, stop)), key=evidence, default=None)
+        if step is None or evidence(step) - counts(start, stop).log_evidence < log(ODDS_OF_STEP):
+            return None
+        return step
+
+    start = 0
+    stop = len(records)
     while True:
         while stop > start and PASS not in records[stop - 1]:
             stop -= 1
-        splits = [
-            (_log_evidence(*counts(start, at)) + _log_evidence(*counts(at, stop)), at) for at in range(start + 1, stop)
-        ]
-        if not splits or max(splits)[0] - _log_evidence(*counts(start, stop)) < log(ODDS_OF_STEP):
+        step = clearest_step(start, stop)
+        if step is None:
             return range(start, stop)
-        at = max(splits)[1]
-        (early, early_size), (late, late_size) = counts(start, at), counts(at, stop)
-        start, stop = (start, at) if early / early_size > late / late_size else (at, stop)
+        if counts(start, step).rate > counts(step, stop).rate:
+            stop = step
+        else:
+            start = step

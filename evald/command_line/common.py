@@ -41,7 +41,7 @@ def start(*, log_level: str = "warning") -> "Settings":
 
 
 def open_database(settings: "Settings") -> "Database":
-    """It is closed when the command ends."""
+    """Open the database until the command ends, and end any runs whose process has died."""
     from evald.clock import utc_now
     from evald.store.database import Database
     from evald.store.finish import any_abandoned, end_abandoned
@@ -56,10 +56,12 @@ def open_database(settings: "Settings") -> "Database":
 
 
 def print_json(value: Any) -> None:
+    """Print a value as indented JSON."""
     click.echo(json.dumps(value, indent=2))
 
 
 def warn(message: str) -> None:
+    """Print a warning on standard error, with secrets masked."""
     from evald.redact import printable
 
     click.echo(f"warning: {printable(message)}", err=True)

@@ -1,4 +1,4 @@
-"""What `evald serve` and `evald worker` do before and after the daemon answers for itself."""
+"""The process around the daemon: its signals while it starts, its environment, and its exit."""
 
 import os
 import signal
@@ -6,12 +6,12 @@ import threading
 
 from evald.command_line.common import start
 
-# Hooks and agents inherit the environment, and have no business with evald's own API.
+# Hooks and agents inherit the environment, and must not get the token of evald's own API.
 PRIVATE_VARIABLES = ("EVALD_API_TOKEN", "EVALD_API_TOKEN_FILE")
 
 
-def _leave_if_stopped_while_starting() -> None:
-    """Until the event loop takes the signals over, a stop is a clean stop, and a reload is nothing to die of.
+def _exit_if_stopped_while_starting() -> None:
+    """Until the event loop takes the signals over, exit with 0 on SIGTERM or SIGINT, and ignore SIGHUP.
 
     A handler would not do: it runs in the main thread, which may be waiting for an import that hangs.
     """
@@ -30,7 +30,8 @@ def _leave_if_stopped_while_starting() -> None:
 
 
 def become_daemon(*, serves: bool) -> None:
-    _leave_if_stopped_while_starting()
+    """Run the daemon in this process, and exit when it stops. Without `serves` it is only a worker."""
+    _exit_if_stopped_while_starting()
     settings = start(log_level="info")
     for name in PRIVATE_VARIABLES:
         os.environ.pop(name, None)

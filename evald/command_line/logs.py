@@ -10,33 +10,42 @@ from structlog.typing import EventDict, Processor
 from evald.redact import printable, sanitize_value
 
 
-def _scrub(_: Any, __: str, event: EventDict) -> EventDict:
-    def safe(value: Any) -> Any:
-        if isinstance(value, dict | list | tuple):
-            return sanitize_value(value)
-        return value if isinstance(value, int | float) else printable(str(value))
+def _safe_value(value: Any) -> Any:
+    if isinstance(value, dict | list | tuple):
+        return sanitize_value(value)
+    if isinstance(value, int | float):
+        return value
+    return printable(str(value))
 
-    return {key: safe(value) for key, value in event.items() if value is not None}
+
+def _scrub(_: Any, __: str, event: EventDict) -> EventDict:
+    return {key: _safe_value(value) for key, value in event.items() if value is not None}
+
+
+def _renderer(log_format: str | None) -> Processor:
+    on_terminal = sys.stderr.isatty()
+    if log_format is None:
+        log_format = "console" if on_terminal else "json"
+    if log_format == "json":
+        return structlog.processors.JSONRenderer()
+    return structlog.dev.ConsoleRenderer(
+        colors=on_terminal, exception_formatter=structlog.dev.plain_traceback, sort_keys=False
+    )
 
 
 def configure_logs(log_format: str | None, level: str) -> None:
-    renderer: Processor = structlog.processors.JSONRenderer()
-    if (log_format or ("console" if sys.stderr.isatty() else "json")) == "console":
-        plain_traceback = structlog.dev.plain_traceback
-        renderer = structlog.dev.ConsoleRenderer(
-            colors=sys.stderr.isatty(), exception_formatter=plain_traceback, sort_keys=False
-        )
+    """Send all logs to standard error, with secrets masked. `level` applies to evald's own."""
     steps: list[Processor] = [
         structlog.stdlib.ProcessorFormatter.remove_processors_meta,
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso", utc=True),
         structlog.processors.format_exc_info,
         _scrub,
-        renderer,
+        _renderer(log_format),
     ]
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processors=steps))
-    # Libraries are heard only when something is wrong: below that they log whole URLs and every timer.
+    # Libraries log only warnings and errors: below that level they log whole URLs and every timer.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("evald").setLevel(level.upper())
     logging.captureWarnings(True)

@@ -1,4 +1,4 @@
-"""The entry point."""
+"""The entry point of the `evald` command."""
 
 import atexit
 import gc
@@ -18,13 +18,17 @@ from evald.redact import printable
 
 
 class Commands(click.Group):
+    """Finds the commands in the `commands` package, and turns an EvaldError into a message and exit status 2."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}").command
+        module_name = cmd_name.replace("-", "_")
+        module = importlib.import_module(f"{commands.__name__}.{module_name}")
+        command: click.Command = module.command
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -47,6 +51,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    """Set the process up, and run the command line."""
     # Imports and cases make many objects that live to the end. At Python's default of 700, collecting
     # would walk over them again and again, and once more on the way out.
     gc.set_threshold(50_000, 10, 10)

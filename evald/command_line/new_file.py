@@ -6,6 +6,7 @@ from evald.errors import EvaldError
 
 
 def write_new(path: Path, content: bytes) -> None:
+    """Create a file and its folders. Raises EvaldError if the file exists or can't be written."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:

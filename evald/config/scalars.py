@@ -16,31 +16,37 @@ NUMBER = re.compile(
 
 
 class SpelledInt(int):
-    """A number that remembers how it was written, so that `007` stays `007` where text is wanted."""
+    """An integer that remembers how it was written, so that `007` stays `007` where text is wanted."""
 
     spelling: str
 
 
 class SpelledFloat(float):
+    """A float that remembers how it was written, so that `1.10` stays `1.10` where text is wanted."""
+
     spelling: str
 
 
 def spelled(number: int | float, text: str) -> int | float:
+    """The number, with its spelling attached if Python would write it differently."""
     if str(number) == text:
         return number
-    remembering = SpelledInt(number) if isinstance(number, int) else SpelledFloat(number)
-    remembering.spelling = text
-    return remembering
+    with_spelling = SpelledInt(number) if isinstance(number, int) else SpelledFloat(number)
+    with_spelling.spelling = text
+    return with_spelling
 
 
 def plain_scalar(text: str) -> Any:
+    """The value of unquoted text: null, a boolean, a number, or else the text itself."""
     if text in CONSTANTS:
         return CONSTANTS[text]
-    if not (match := NUMBER.fullmatch(text)):
+    match = NUMBER.fullmatch(text)
+    if not match:
         return text
-    number: int | float
-    if match.lastgroup in ("decimal", "prefixed"):
-        number = int(text, 0 if match.lastgroup == "prefixed" else 10)
-    else:
-        number = float(text.replace(".", "") if match.lastgroup == "special" else text)
-    return spelled(number, text)
+    if match.lastgroup == "decimal":
+        return spelled(int(text), text)
+    if match.lastgroup == "prefixed":
+        return spelled(int(text, 0), text)
+    if match.lastgroup == "special":
+        return spelled(float(text.replace(".", "")), text)
+    return spelled(float(text), text)

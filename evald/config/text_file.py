@@ -9,6 +9,8 @@ MAX_NESTING = 50
 
 
 def read_text(file: Path) -> str:
+    """The text of a UTF-8 file. Raises ConfigError if it is unreadable, too large or in another encoding."""
+
     def refusal(line: int, message: str, suggestion: str) -> ConfigError:
         return ConfigError([ConfigFault(file, line, message, suggestion)])
 

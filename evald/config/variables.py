@@ -25,6 +25,8 @@ URL_KEYS = ("url", "ready_url", "version_url", "heartbeat_url")
 # Their keys are the user's own, so a `url` or a `token` in them is just data.
 FREE_FORM_KEYS = ("body", "headers", "parameters", "result")
 DOCKER_SECRETS = Path("/run/secrets")
+# A shorter part of a webhook's path is an ordinary word, such as `services`.
+MIN_SECRET_PATH_LENGTH = 20
 
 
 def as_utf8(value: str) -> str:
@@ -63,26 +65,30 @@ def lookup(name: str) -> str | None:
 
 
 def register_environment_secrets() -> None:
-    """Child processes inherit these, so any of them can come back in an error or an answer."""
+    """Mask the secrets in the environment. Child processes inherit them, so any can come back in an answer."""
     redact.register(value for name, value in os.environ.items() if SENSITIVE_NAME.search(name))
     # With the user's name, as a password such as `postgres` alone would match ordinary text.
     redact.register(login for value in os.environ.values() for login in URL_LOGIN.findall(value))
 
 
 def register_url_secrets(url: str, *, whole: bool = False) -> None:
-    """With `whole`, the URL is itself the credential, as a webhook's is."""
+    """Mask the secrets in a URL. With `whole`, the URL is itself the credential, as a webhook's is."""
     try:
         parts = urlsplit(url)
     except ValueError:
         return
     secrets = [value for name, value in parse_qsl(parts.query) if SENSITIVE_NAME.search(name)]
-    secrets += [parts.password or "", unquote(parts.password or "")]
+    if parts.password:
+        secrets += [parts.password, unquote(parts.password)]
     if whole:
-        secrets += [url, *(piece for piece in (parts.path, *parts.path.split("/")) if len(piece) >= 20)]
+        pieces = [parts.path, *parts.path.split("/")]
+        secrets.append(url)
+        secrets += [piece for piece in pieces if len(piece) >= MIN_SECRET_PATH_LENGTH]
     redact.register(secrets)
 
 
 def url_problem(url: Any) -> str | None:
+    """What is wrong with an HTTP URL, as the end of a sentence, or None. It may hold `{{templates}}`."""
     try:
         parts = urlsplit(re.sub(r"\{\{.*?\}\}", "0", url))
         if parts.scheme not in ("http", "https"):
@@ -97,7 +103,7 @@ def url_problem(url: Any) -> str | None:
 
 @dataclass(frozen=True, slots=True)
 class UnresolvedValue:
-    """A value that isn't to be had. It is a fault only for a command that needs that part of the config."""
+    """An unset variable or a bad URL. It is a fault only for a command that needs that part of the config."""
 
     location: Location
     fault: ConfigFault
@@ -111,17 +117,23 @@ class VariableExpander:
         self.unresolved: list[UnresolvedValue] = []
 
     def fill(self, holder: Any, key: str | int, above: Location = (), *, line: int = 1) -> None:
-        value, location, line = holder[key], (*above, key), line_of(holder, (key,), line)
+        """Replace `holder[key]` with its filled value. `above` is the holder's location, and `line` its line."""
+        value = holder[key]
+        location = (*above, key)
+        line = line_of(holder, (key,), line)
         if isinstance(value, dict | list):
             # An alias shares its value with its anchor, and each place is filled by its own rules.
-            value = holder[key] = _shallow_copy(value)
-            for step in list(value) if isinstance(value, dict) else range(len(value)):
-                self.fill(value, step, location, line=line)
+            holder[key] = _shallow_copy(value)
+            steps = list(value) if isinstance(value, dict) else range(len(value))
+            for step in steps:
+                self.fill(holder[key], step, location, line=line)
             return
-        own_key, in_header = not any(step in FREE_FORM_KEYS for step in above[1:]), above[-1:] == ("headers",)
+        in_free_form = any(step in FREE_FORM_KEYS for step in above[1:])
+        in_header = above[-1:] == ("headers",)
         unset: list[str] = []
         if isinstance(value, str):
-            value = holder[key] = REFERENCE.sub(lambda match: _resolve(match, unset, in_header), value)
+            value = REFERENCE.sub(lambda match: _resolve(match, unset, in_header), value)
+            holder[key] = value
         for name in unset:
             suggestion = f"Set {name} in the environment or in .env, or give a default: ${{{name}:-value}}."
             self._note(location, line, f"${{{name}}} isn't set", suggestion)
@@ -129,7 +141,7 @@ class VariableExpander:
             return
         if in_header and SENSITIVE_NAME.search(str(key)):
             _register_credential(value)
-        elif own_key and key in URL_KEYS:
+        elif key in URL_KEYS and not in_free_form:
             url = value.strip() if isinstance(value, str) else value
             if problem := url_problem(url):
                 self._note(location, line, f"the URL in `{key}` {problem}", "Write it as https://host/path.")
@@ -150,7 +162,8 @@ def _register_credential(value: Any) -> None:
 
 def _shallow_copy(value: Any) -> Any:
     duplicate = type(value)(value)
-    duplicate.line, duplicate.lines = value.line, value.lines
+    duplicate.line = value.line
+    duplicate.lines = value.lines
     return duplicate
 
 

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ CHARACTERS_PER_VALUE = 100
 NO_BREAK_SPACE = re.compile("(?:^[ -]*|:)\u00a0")
 USE_PLAIN_SPACES = "Replace the no-break spaces with plain ones."
 CORE = "tag:yaml.org,2002:"
+TEXT_TAGS = ("!", f"{CORE}str")
 TAGGED_TYPES: dict[str, tuple[type, ...]] = {
     "!": (object,),
     f"{CORE}str": (str,),
@@ -34,13 +36,17 @@ TAGGED_TYPES: dict[str, tuple[type, ...]] = {
 }
 
 
-class Mapping(dict[str, Any]):
+class YamlMapping(dict[str, Any]):
+    """A YAML mapping that knows its own line, and the line of each key."""
+
     __slots__ = ("line", "lines")
     line: int
     lines: dict[str, int]
 
 
 class Items(list[Any]):
+    """A YAML sequence that knows its own line, and the line of each item."""
+
     __slots__ = ("line", "lines")
     line: int
     lines: list[int]
@@ -50,32 +56,49 @@ def line_of(value: Any, location: Location = (), default: int = 1) -> int:
     """The line of the value at that location, or of the nearest one above it that exists."""
     line: int = getattr(value, "line", default)
     for step in location:
-        if isinstance(value, Mapping) and isinstance(step, str) and step in value:
-            line, value = value.lines.get(step, line), value[step]
+        if isinstance(value, YamlMapping) and isinstance(step, str) and step in value:
+            line = value.lines.get(step, line)
+            value = value[step]
         elif isinstance(value, Items) and isinstance(step, int) and step < len(value):
-            line, value = value.lines[step], value[step]
+            line = value.lines[step]
+            value = value[step]
     return line
 
 
-class _Builder:
+@dataclass(frozen=True, slots=True)
+class _Anchor:
+    value: Any
+    # How many values it holds, and how many levels deep they go.
+    size: int
+    height: int
+
+
+class _YamlBuilder:
+    """Builds values from the parser's events, and enforces the limits on depth and aliases."""
+
     def __init__(self, file: Path, text: str, faults: list[ConfigFault]) -> None:
-        self._file, self._faults = file, faults
-        self._next: Callable[[], Any] = yaml.CSafeLoader(text).get_event
-        # Each anchor's value, how many values it holds, and how deep they go.
-        self._anchors: dict[str, tuple[Any, int, int]] = {}
-        self._values = self._aliased = self._deepest = 0
+        self._file = file
+        self._faults = faults
+        self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.CSafeLoader)
+        self._anchors: dict[str, _Anchor] = {}
+        self._value_count = 0
+        self._aliased_count = 0
+        self._deepest = 0
 
     def _refusal(self, event: Any, message: str, suggestion: str) -> ConfigError:
         return ConfigError([ConfigFault(self._file, event.start_mark.line + 1, message, suggestion)])
 
     def document(self) -> Any:
         document = None
-        while (event := self._next()) is not None:
-            if isinstance(event, DocumentStartEvent):
-                value = self._value(self._next(), 0)
-                if value is not None and document is not None:
-                    raise self._refusal(event, "the file holds a second YAML document", "Give each a file of its own.")
-                document = document if value is None else value
+        for event in self._events:
+            if not isinstance(event, DocumentStartEvent):
+                continue
+            value = self._value(next(self._events), 0)
+            if value is None:
+                continue
+            if document is not None:
+                raise self._refusal(event, "the file holds a second YAML document", "Give each a file of its own.")
+            document = value
         return document
 
     def _reach(self, event: Any, depth: int) -> None:
@@ -86,8 +109,10 @@ class _Builder:
     def _value(self, event: Any, depth: int) -> Any:
         if isinstance(event, AliasEvent):
             return self._alias(event, depth)
-        values_before, deepest_outside, self._deepest = self._values, self._deepest, depth
-        self._values += 1
+        count_before = self._value_count
+        deepest_outside = self._deepest
+        self._deepest = depth
+        self._value_count += 1
         if isinstance(event, ScalarEvent):
             value = self._scalar(event)
         else:
@@ -97,13 +122,15 @@ class _Builder:
         if event.tag:
             self._check_tag(event, value)
         if event.anchor:
-            self._anchors[event.anchor] = (value, self._values - values_before, self._deepest - depth)
+            self._anchors[event.anchor] = _Anchor(
+                value, size=self._value_count - count_before, height=self._deepest - depth
+            )
         self._deepest = max(self._deepest, deepest_outside)
         return value
 
     def _scalar(self, event: Any) -> Any:
-        self._values += len(event.value) // CHARACTERS_PER_VALUE
-        is_text = event.tag in ("!", f"{CORE}str") if event.tag else event.style
+        self._value_count += len(event.value) // CHARACTERS_PER_VALUE
+        is_text = event.tag in TEXT_TAGS if event.tag else bool(event.style)
         value = event.value if is_text else plain_scalar(event.value)
         # JSON has no such numbers, so they could be neither sent nor matched.
         if isinstance(value, float) and not math.isfinite(value):
@@ -121,44 +148,60 @@ class _Builder:
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
             raise self._refusal(event, f"unknown alias *{event.anchor}", "Put text that starts with `*` in quotes.")
-        value, size, height = self._anchors[event.anchor]
-        self._values += size
-        self._aliased += size
-        if self._aliased > MAX_ALIASED_VALUES:
+        anchor = self._anchors[event.anchor]
+        self._value_count += anchor.size
+        self._aliased_count += anchor.size
+        if self._aliased_count > MAX_ALIASED_VALUES:
             raise self._refusal(event, f"aliases expand past the limit of {MAX_ALIASED_VALUES:,} values", "Use fewer.")
-        self._reach(event, depth + height)
-        return value
+        self._reach(event, depth + anchor.height)
+        return anchor.value
 
     def _items(self, depth: int) -> Items:
         items = Items()
         items.lines = []
-        while not isinstance(event := self._next(), CollectionEndEvent):
+        for event in self._events:
+            if isinstance(event, CollectionEndEvent):
+                break
             items.lines.append(event.start_mark.line + 1)
             items.append(self._value(event, depth))
         return items
 
-    def _mapping(self, depth: int) -> Mapping:
-        mapping = Mapping()
+    def _key(self, event: Any, depth: int) -> str:
+        if not isinstance(event, ScalarEvent):
+            raise self._refusal(event, "a key should be text", "Put a value that starts with `{{` in quotes.")
+        key: str = event.value
+        if "\u00a0" in key and not event.style and NO_BREAK_SPACE.search(key):
+            raise self._refusal(event, "a no-break space has become part of a key", USE_PLAIN_SPACES)
+        if event.anchor or event.tag:
+            self._value(event, depth)
+        self._value_count += len(key) // CHARACTERS_PER_VALUE
+        return key
+
+    def _merge(self, event: Any, mapping: YamlMapping, value: Any) -> None:
+        sources = value if isinstance(value, list) else [value]
+        for source in sources:
+            if not isinstance(source, dict):
+                raise self._refusal(event, "`<<` merges mappings only", "Give it an alias of a mapping.")
+            for key, item in source.items():
+                mapping.setdefault(key, item)
+
+    def _mapping(self, depth: int) -> YamlMapping:
+        mapping = YamlMapping()
         mapping.lines = {}
-        while not isinstance(event := self._next(), CollectionEndEvent):
-            if not hasattr(event, "value"):
-                raise self._refusal(event, "a key should be text", "Put a value that starts with `{{` in quotes.")
-            if "\u00a0" in event.value and not event.style and NO_BREAK_SPACE.search(event.value):
-                raise self._refusal(event, "a no-break space has become part of a key", USE_PLAIN_SPACES)
-            if event.anchor or event.tag:
-                self._value(event, depth)
-            self._values += len(event.value) // CHARACTERS_PER_VALUE
-            key, line, value = event.value, event.start_mark.line + 1, self._value(self._next(), depth)
+        for event in self._events:
+            if isinstance(event, CollectionEndEvent):
+                break
+            key = self._key(event, depth)
+            line = event.start_mark.line + 1
+            value = self._value(next(self._events), depth)
             if key == "<<" and not event.style:
-                for source in value if isinstance(value, list) else [value]:
-                    if not isinstance(source, dict):
-                        raise self._refusal(event, "`<<` merges mappings only", "Give it an alias of a mapping.")
-                    mapping.update({name: item for name, item in source.items() if name not in mapping})
+                self._merge(event, mapping, value)
             elif key in mapping.lines:
                 message = f"duplicate key `{key}`, first on line {mapping.lines[key]}"
                 self._faults.append(ConfigFault(self._file, line, message, "Keep one of the two."))
             else:
-                mapping[key], mapping.lines[key] = value, line
+                mapping[key] = value
+                mapping.lines[key] = line
         return mapping
 
 
@@ -173,7 +216,7 @@ def _suggestion_for(problem: str, line: str, line_before: str) -> str:
         return "Remove the code fence."
     if "\t" in line:
         return "Indent with spaces, not tabs."
-    # The parser takes such a line for the start of a text, and only stumbles on the next.
+    # The parser takes such a line for the start of a text, and fails only on the next.
     if NO_BREAK_SPACE.search(line) or NO_BREAK_SPACE.search(line_before):
         return USE_PLAIN_SPACES
     if "${" in line or "{{" in line:
@@ -182,16 +225,18 @@ def _suggestion_for(problem: str, line: str, line_before: str) -> str:
 
 
 def load_yaml(file: Path, faults: list[ConfigFault]) -> Any:
-    """Adds duplicate keys to `faults`, and raises ConfigError for what can't be parsed at all."""
+    """Read a YAML file. Duplicate keys are added to `faults`, and what can't be parsed raises ConfigError."""
     text = read_text(file)
     try:
-        return _Builder(file, text, faults).document()
+        return _YamlBuilder(file, text, faults).document()
     except yaml.MarkedYAMLError as error:
-        index, problem = error.problem_mark.line if error.problem_mark else 0, error.problem
+        index = error.problem_mark.line if error.problem_mark else 0
+        problem = error.problem
         if error.context and error.context_mark and error.context_mark.line != index:
             problem = f"{problem}, {error.context} from line {error.context_mark.line + 1}"
     except yaml.reader.ReaderError as error:
-        index, problem = text.encode().count(b"\n", 0, error.position), error.reason
+        index = text.encode().count(b"\n", 0, error.position)
+        problem = error.reason
     lines = text.split("\n")
     line = lines[index] if index < len(lines) else ""
     line_before = next(filter(str.strip, reversed(lines[:index])), "")

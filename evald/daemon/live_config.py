@@ -25,9 +25,13 @@ SETTLE_SECONDS = 0.3
 
 
 class LiveConfig:
+    """Holds the daemon's current config, reloads it, and passes each good one to its listeners."""
+
     def __init__(self, settings: Settings, database: Database, systemd: Systemd) -> None:
         """Reads the config, and raises if it is bad."""
-        self._settings, self._database, self._systemd = settings, database, systemd
+        self._settings = settings
+        self._database = database
+        self._systemd = systemd
         read_at_ns = time.time_ns()
         self.project = load_project(settings.config, everything=True)
         self._watched = ConfigWatcher(settings.config, self.project)
@@ -35,23 +39,27 @@ class LiveConfig:
         self.listeners: list[Callable[[Project], Awaitable[None]]] = []
         self.on_rejection: list[asyncio.Event] = []
         self.wake = asyncio.Event()
-        self._asked = False
+        self._reload_requested = False
 
     @property
     def notify_context(self) -> NotifyContext:
+        """The channels and the base URL for alerts about the config."""
         return NotifyContext(self.project.channels, self._settings.url)
 
     @property
     def status(self) -> str:
+        """The line that `systemctl status` shows."""
         return f"Suites: {len(self.project.suites)}"
 
     def ask_for_reload(self) -> None:
-        self._asked = True
+        """Reload soon, even if no file has changed."""
+        self._reload_requested = True
         self.wake.set()
 
     def _read(self) -> Project | list[str]:
         """The new config, or its faults."""
-        before, read_at_ns = self._watched.look(), time.time_ns()
+        before = self._watched.look()
+        read_at_ns = time.time_ns()
         result: Project | list[str]
         try:
             result = load_project(self._settings.config, everything=True)
@@ -66,15 +74,22 @@ class LiveConfig:
         self._seen = self._watched.as_read(before, read_at_ns=read_at_ns)
         return result
 
+    async def _files_have_changed(self) -> bool:
+        """Whether the files differ from those that were read, and have stopped changing."""
+        signature = await asyncio.to_thread(self._watched.look)
+        if signature == self._seen:
+            return False
+        await asyncio.sleep(SETTLE_SECONDS)
+        if await asyncio.to_thread(self._watched.look) != signature:
+            self.wake.set()
+            return False
+        return True
+
     async def reload_if_changed(self) -> None:
-        if not self._asked:
-            if (signature := await asyncio.to_thread(self._watched.look)) == self._seen:
-                return
-            await asyncio.sleep(SETTLE_SECONDS)
-            if await asyncio.to_thread(self._watched.look) != signature:
-                self.wake.set()
-                return
-        self._asked = False
+        """Read the config again if it has changed, or on request. A bad one is reported, and the old one stays."""
+        if not self._reload_requested and not await self._files_have_changed():
+            return
+        self._reload_requested = False
         self._systemd.reloading()
         result = await asyncio.to_thread(self._read)
         if isinstance(result, Project):
@@ -92,6 +107,7 @@ class LiveConfig:
                 event.set()
 
     async def adopt(self) -> None:
+        """Record that the current config is good, and pass it to the listeners."""
         await self._database.write_with_retry(daemon_state.accept_config)
         for listener in self.listeners:
             await listener(self.project)

@@ -15,8 +15,12 @@ RETRY_SECONDS = 1
 async def repeat(
     name: str, step: Callable[[], Awaitable[None]], *, every: float, wake: asyncio.Event | None = None
 ) -> None:
-    """Outlives any fault of the step. A fault is logged when it starts or changes, and not on every round."""
-    wake, last_fault = wake or asyncio.Event(), None
+    """Run `step` every so many seconds, and whenever `wake` is set, until cancelled.
+
+    An error in the step doesn't end the loop. It is logged when it starts or changes, and not on every round.
+    """
+    wake = wake or asyncio.Event()
+    last_fault = None
     while True:
         wake.clear()
         try:
@@ -26,10 +30,10 @@ async def repeat(
             last_fault = None
         except Exception as error:
             if repr(error) != last_fault:
-                log.error(
-                    "part.failed", part=name, error=str(error), exc_info=not isinstance(error, DatabaseUnavailable)
-                )
+                is_unexpected = not isinstance(error, DatabaseUnavailable)
+                log.error("part.failed", part=name, error=str(error), exc_info=is_unexpected)
             last_fault = repr(error)
+        pause = min(every, RETRY_SECONDS) if last_fault else every
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(min(every, RETRY_SECONDS) if last_fault else every):
+            async with asyncio.timeout(pause):
                 await wake.wait()

@@ -1,4 +1,4 @@
-"""`evald serve` and `evald worker`."""
+"""The daemon's life cycle, for `evald serve` and `evald worker`."""
 
 import asyncio
 import gc
@@ -29,6 +29,7 @@ from evald.transport.http import HttpClient
 from evald.web.context import AppContext
 
 log = structlog.get_logger()
+SCHEDULER_POLL_SECONDS = 60
 LAST_SENDS_SECONDS = 1
 DATABASE_WAIT_SECONDS = 30
 SLOW_START_SECONDS = 2
@@ -37,11 +38,16 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 class Daemon:
+    """Starts the scheduler, the worker, the notifier and the web server, and stops them in order on a signal."""
+
     def __init__(
         self, settings: Settings, config: live_config.LiveConfig, database: Database, http: HttpClient, systemd: Systemd
     ) -> None:
-        self._settings, self._config, self._database = settings, config, database
-        self._http, self._systemd = http, systemd
+        self._settings = settings
+        self._config = config
+        self._database = database
+        self._http = http
+        self._systemd = systemd
         self._notifier = notifier.Notifier(lambda: self._config.project, database, http, base_url=settings.url)
         config.on_rejection.append(self._notifier.wake)
         self._on_run_end = [self._notifier.wake]
@@ -54,8 +60,15 @@ class Daemon:
     def _repeat(
         self, name: str, step: Callable[[], Awaitable[None]], every: float, wake: asyncio.Event | None = None
     ) -> asyncio.Task[None]:
-        self._loops.append(asyncio.create_task(repeat(name, step, every=every, wake=wake)))
-        return self._loops[-1]
+        task = asyncio.create_task(repeat(name, step, every=every, wake=wake))
+        self._loops.append(task)
+        return task
+
+    def _repeat_until_drain(
+        self, name: str, step: Callable[[], Awaitable[None]], every: float, wake: asyncio.Event | None = None
+    ) -> None:
+        task = self._repeat(name, step, every, wake)
+        self._sources.callback(task.cancel)
 
     def _start_sources(self) -> None:
         scheduler = Scheduler(self._database, self._worker.wake)
@@ -64,26 +77,25 @@ class Daemon:
         self._config.listeners += [scheduler.adopt, watcher.adopt, self._notifier.adopt]
         self._sources.callback(scheduler.stop)
         self._sources.callback(watcher.stop)
-        self._sources.callback(self._repeat("scheduler", scheduler.queue_due_runs, 60, scheduler.wake).cancel)
-        self._sources.callback(
-            self._repeat("model runs", watcher.queue_runs, model_watcher.POLL_SECONDS, watcher.wake).cancel
-        )
+        self._repeat_until_drain("scheduler", scheduler.queue_due_runs, SCHEDULER_POLL_SECONDS, scheduler.wake)
+        self._repeat_until_drain("model runs", watcher.queue_runs, model_watcher.POLL_SECONDS, watcher.wake)
         self._repeat("reminders", self._notifier.remind, notifier.REMIND_POLL_SECONDS)
         pruning = pruner.Pruner(lambda: self._config.project, self._database)
-        self._sources.callback(self._repeat("retention", pruning.prune_if_due, pruner.POLL_SECONDS).cancel)
+        self._repeat_until_drain("retention", pruning.prune_if_due, pruner.POLL_SECONDS)
 
     async def _start(self, *, serves: bool) -> None:
-        alone = self._database.file is not None
-        await self._database.write_with_retry(lambda c: outbox.retry_all_now(c, now=utc_now(), break_leases=alone))
+        on_sqlite = self._database.file is not None
+        # SQLite has one daemon, so any lease on a delivery is that of a process which has ended.
+        await self._database.write_with_retry(lambda c: outbox.retry_all_now(c, now=utc_now(), break_leases=on_sqlite))
         if serves:
             self._start_sources()
         await self._config.adopt()
-        poll_seconds = worker.SQLITE_POLL_SECONDS if alone else worker.POLL_SECONDS
+        poll_seconds = worker.SQLITE_POLL_SECONDS if on_sqlite else worker.POLL_SECONDS
         self._repeat("worker", self._worker.take_runs, poll_seconds, self._worker.wake)
         self._repeat("abandoned runs", self._worker.end_abandoned_runs, worker.ABANDONED_POLL_SECONDS)
         self._repeat("notifier", self._notifier.start_senders, notifier.POLL_SECONDS, self._notifier.wake)
 
-    def _service(self) -> AppContext:
+    def _app_context(self) -> AppContext:
         loop = asyncio.get_running_loop()
         return AppContext(
             settings=self._settings,
@@ -97,12 +109,12 @@ class Daemon:
         where = {"url": self._settings.local_url} if serves else {}
         log.info("daemon.started", version=__version__, suites=len(self._config.project.suites), **where)
         self._systemd.ready(self._config.status)
-        reloading = self._repeat("config", self._config.reload_if_changed, live_config.POLL_SECONDS, self._config.wake)
-        self._sources.callback(reloading.cancel)
+        self._repeat_until_drain("config", self._config.reload_if_changed, live_config.POLL_SECONDS, self._config.wake)
 
     async def run(self, listener: socket.socket | None) -> None:
-        """Until SIGTERM or SIGINT. Without a listener this is only a worker."""
-        loop, serves = asyncio.get_running_loop(), listener is not None
+        """Run until SIGTERM or SIGINT. Without a listener, this is only a worker."""
+        loop = asyncio.get_running_loop()
+        serves = listener is not None
         for number in STOP_SIGNALS:
             loop.add_signal_handler(number, self._stopping.set)
         loop.add_signal_handler(signal.SIGHUP, self._config.ask_for_reload)
@@ -118,11 +130,13 @@ class Daemon:
             # If the database holds the start up, /readyz is there to say so.
             await asyncio.wait([starting], timeout=SLOW_START_SECONDS)
             if listener:
-                await stack.enter_async_context(serving(self._service(), listener))
+                await stack.enter_async_context(serving(self._app_context(), listener))
             await asyncio.wait([starting, stopping], return_when=asyncio.FIRST_COMPLETED)
-            if not starting.cancel():
+            if starting.done():
                 starting.result()
                 self._announce_start(serves=serves)
+            else:
+                starting.cancel()
             await stopping
             await self._stop()
         log.info("daemon.stopped")
@@ -175,6 +189,7 @@ def _wait_for_server(database: Database) -> None:
 
 
 def run_daemon(settings: Settings, *, serves: bool) -> None:
+    """Run the daemon until it is stopped. Without `serves` it is only a worker, with no scheduler and no port."""
     systemd = Systemd()
     with ExitStack() as stack:
         database = stack.enter_context(Database(settings.database_url))
@@ -190,8 +205,8 @@ def run_daemon(settings: Settings, *, serves: bool) -> None:
         gc.freeze()
         sys.setswitchinterval(0.001)
 
-        async def live() -> None:
+        async def run() -> None:
             async with HttpClient() as http:
                 await Daemon(settings, config, database, http, systemd).run(listener)
 
-        asyncio.run(live())
+        asyncio.run(run())

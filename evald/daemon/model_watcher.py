@@ -22,13 +22,18 @@ POLL_SECONDS = 5
 
 
 class ModelWatcher:
+    """Polls the targets of suites that have `on_model_change`, and queues a run when a model changes."""
+
     def __init__(self, database: Database, http: HttpClient, queued: asyncio.Event) -> None:
-        self._database, self._http, self._queued = database, http, queued
+        self._database = database
+        self._http = http
+        self._queued = queued
         self._project: Project | None = None
         self._polls: list[asyncio.Task[None]] = []
         self.wake = asyncio.Event()
 
     async def adopt(self, project: Project) -> None:
+        """Replace the polls with those that this config asks for."""
         self.stop()
         self._project = project
         for suite in project.suites.values():
@@ -43,6 +48,7 @@ class ModelWatcher:
         self.wake.set()
 
     def stop(self) -> None:
+        """Cancel every poll."""
         for poll in self._polls:
             poll.cancel()
         self._polls = []
@@ -50,35 +56,43 @@ class ModelWatcher:
     async def _poll(
         self, suite: Suite, target: str, source: str, target_context: TargetContext, seconds: float
     ) -> None:
-        noted = fault = None
+        last_identity = None
+        last_fault = None
 
         async def look() -> None:
-            nonlocal noted, fault
+            nonlocal last_identity, last_fault
             try:
-                identity, fault = await look_up_identity(suite.targets[target], target_context, source), None
+                identity = await look_up_identity(suite.targets[target], target_context, source)
             except NoVerdict as error:
-                if str(error) != fault:
+                if str(error) != last_fault:
                     log.warning("model.unknown", suite=suite.name, target=target, source=source, error=str(error))
-                fault = str(error)
+                last_fault = str(error)
                 return
-            if identity != noted:
+            last_fault = None
+            if identity != last_identity:
                 where = (suite.environment, suite.name, target)
                 await self._database.write(model_versions.note, where, source, [identity], now=utc_now())
                 log.info("model.seen", suite=suite.name, target=target, source=source, model=identity)
-                noted = identity
+                last_identity = identity
                 self.wake.set()
 
         await repeat("model watcher", look, every=seconds)
 
     async def queue_runs(self) -> None:
+        """Queue a run of each suite that has an untested change of model."""
         if self._project is None:
             return  # Before the config is adopted, every suite would look removed, and its changes would be dropped.
         for environment, name in await self._database.read(model_versions.pending_suites):
             suite = self._project.suites.get(name)
-            watch = suite.settings.on_model_change if suite and suite.environment == environment else None
-            options = RunOptions(tags=watch.tags, trials=suite.settings.trials) if suite and watch else RunOptions()
-            plan = await asyncio.to_thread(Plan, suite.select(tags=watch.tags)) if suite and watch else None
+            options = RunOptions()
+            # Without a plan the change is dropped, since the suite has been removed, moved, or stopped watching.
+            plan = None
+            if suite and suite.environment == environment and suite.settings.on_model_change:
+                tags = suite.settings.on_model_change.tags
+                options = RunOptions(tags=tags, trials=suite.settings.trials)
+                plan = await asyncio.to_thread(Plan, suite.select(tags=tags))
             request = RunRequest(suite=name, environment=environment, trigger="model_change", options=options)
-            if run := await self._database.write(model_versions.queue_run, request, plan, now=utc_now()):
+            run = await self._database.write(model_versions.queue_run, request, plan, now=utc_now())
+            if run:
                 log.info("run.queued", run_id=run.id, suite=name, changes=run.model_changes)
                 self._queued.set()

@@ -1,4 +1,4 @@
-"""SQLite has one daemon. The lock is the kernel's, so it ends with the process, however that ends."""
+"""Keeps a second daemon off a SQLite database."""
 
 import fcntl
 import os
@@ -11,6 +11,7 @@ from evald.errors import EvaldError
 
 @contextmanager
 def single_instance(database_file: Path) -> Iterator[None]:
+    """Hold the database's lock file, or raise EvaldError. The kernel releases it however the process ends."""
     real = database_file.resolve()
     try:
         real.parent.mkdir(parents=True, exist_ok=True)

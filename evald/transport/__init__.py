@@ -1,1 +1,1 @@
-"""HTTP and model clients, and the deadlines, limits and retries around them."""
+"""HTTP and model clients, with their proxies, certificates, rate limits and retries."""

@@ -15,6 +15,7 @@ MAX_NESTING = 100
 
 
 async def read_capped(chunks: AsyncIterable[bytes]) -> bytes:
+    """Read a whole body. Raises NoVerdict as soon as it is larger than MAX_REPLY_BYTES."""
     body = bytearray()
     async for chunk in chunks:
         body += chunk
@@ -24,20 +25,25 @@ async def read_capped(chunks: AsyncIterable[bytes]) -> bytes:
 
 
 def nested_too_deeply(value: Any) -> bool:
+    """Whether a JSON value has more than MAX_NESTING levels."""
     level = [value]
     for _ in range(MAX_NESTING + 1):
         containers = [item for item in level if isinstance(item, dict | list)]
         if not containers:
             return False
-        level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
+        level = []
+        for container in containers:
+            level += container.values() if isinstance(container, dict) else container
     return True
 
 
 def load_json(text: str) -> Any:
-    """Raises ValueError for what isn't JSON, or is nested past the limit."""
+    """Parse JSON. Raises ValueError for what isn't JSON, or is nested too deeply."""
     try:
         value = json.loads(text)
-        too_deep = text.count("[") + text.count("{") > MAX_NESTING and nested_too_deeply(value)
+        # Counting brackets is far cheaper than a walk, and few replies have this many.
+        brackets = text.count("[") + text.count("{")
+        too_deep = brackets > MAX_NESTING and nested_too_deeply(value)
     except RecursionError:
         too_deep = True
     if too_deep:
@@ -46,6 +52,7 @@ def load_json(text: str) -> Any:
 
 
 def parse_reply(body: bytes) -> Any:
+    """Parse a reply's body as JSON. Raises NoVerdict, with the start of the body, if it isn't."""
     text = body.decode("utf-8-sig", errors="backslashreplace")
     try:
         return load_json(text)
@@ -56,7 +63,7 @@ def parse_reply(body: bytes) -> Any:
 
 
 def seconds_to_wait(retry_after: str | None, *, now: datetime) -> float | None:
-    """A Retry-After header is a number of seconds or an HTTP date (RFC 9110, 10.2.3)."""
+    """The pause that a Retry-After header asks for, in seconds or as an HTTP date (RFC 9110, 10.2.3)."""
     if not retry_after:
         return None
     try:
@@ -71,6 +78,7 @@ def seconds_to_wait(retry_after: str | None, *, now: datetime) -> float | None:
 
 
 def is_transient(status: int) -> bool:
+    """Whether the same request may succeed later."""
     return status in (408, 429) or status >= 500
 
 

@@ -1,3 +1,5 @@
+"""`evald init`, which writes an example project."""
+
 from pathlib import Path
 
 import click
@@ -15,12 +17,17 @@ SKILL_FOLDERS = (Path(".claude/skills"), Path(".agents/skills"))
 def _starter_files(config: Path) -> dict[Path, Path]:
     """Where each file of the example project goes."""
     sources = sorted(file for file in STARTER.rglob("*") if file.suffix in (".yaml", ".py"))
-    return {
-        config if file.name == "evald.yaml" else config.parent / file.relative_to(STARTER): file for file in sources
-    }
+    files = {}
+    for source in sources:
+        if source.name == "evald.yaml":
+            files[config] = source
+        else:
+            files[config.parent / source.relative_to(STARTER)] = source
+    return files
 
 
 def _skill_files() -> dict[Path, Path]:
+    """Where each skill goes."""
     sources = sorted(SKILLS.glob("*/SKILL.md"))
     return {folder / file.relative_to(SKILLS): file for folder in SKILL_FOLDERS for file in sources}
 
@@ -47,7 +54,10 @@ def command(skills: bool) -> None:
     existing = [str(path) for path in starter if _is_taken(path)]
     if existing and not skills:
         raise EvaldError(f"Nothing was written, because these exist already: {', '.join(existing)}.")
-    _copy(({} if existing else starter) | (_skill_files() if skills else {}))
+    if not existing:
+        _copy(starter)
+    if skills:
+        _copy(_skill_files())
     if not existing:
         click.echo("\nTry it with `evald run --tag smoke`, then point the target at your own agent.")
     if skills:

@@ -1,3 +1,5 @@
+"""`evald prune`, which deletes old runs."""
+
 import click
 
 from evald.command_line.common import config_option, open_database, start
@@ -7,7 +9,8 @@ MAX_DAYS = 36500
 
 
 def _counted(count: int, one: str, many: str) -> str:
-    return f"{count:,} {one if count == 1 else many}"
+    noun = one if count == 1 else many
+    return f"{count:,} {noun}"
 
 
 @click.command()
@@ -39,11 +42,14 @@ def command(days: float | None, dry_run: bool) -> None:
         raise EvaldError(f"--days should be from 0 to {MAX_DAYS}, not {days:g}.")
     before = utc_now() - timedelta(days=days)
     pruned = asyncio.run(prune(open_database(settings), before=before, dry_run=dry_run))
-    what = _counted(pruned.runs, "run", "runs")
-    if not dry_run:
-        what += f", {_counted(pruned.incidents, 'closed incident', 'closed incidents')}"
-        what += f" and {_counted(pruned.deliveries, 'delivery', 'deliveries')}"
-    click.echo(f"{'Would delete' if dry_run else 'Deleted'} {what} from before {before:%Y-%m-%d %H:%M} UTC.")
+    runs = _counted(pruned.runs, "run", "runs")
+    cutoff = f"{before:%Y-%m-%d %H:%M} UTC"
+    if dry_run:
+        click.echo(f"Would delete {runs} from before {cutoff}.")
+    else:
+        incidents = _counted(pruned.incidents, "closed incident", "closed incidents")
+        deliveries = _counted(pruned.deliveries, "delivery", "deliveries")
+        click.echo(f"Deleted {runs}, {incidents} and {deliveries} from before {cutoff}.")
     if pruned.kept_runs:
         kept = _counted(pruned.kept_runs, "older run", "older runs")
         click.echo(f"Still needed: {kept} (a suite's latest, a case's last good one, or an open alert's).")

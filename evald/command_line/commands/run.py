@@ -1,3 +1,5 @@
+"""`evald run`, which runs suites in the foreground."""
+
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,7 @@ OUTPUT = click.Path(dir_okay=False, path_type=Path)
 @click.option("--junit", type=OUTPUT, help="Write the results as JUnit XML.")
 @click.option("--markdown", type=OUTPUT, help="Write the results as Markdown.")
 @click.option("--baseline", type=OUTPUT, help="An earlier --json-output. Cases that failed there can't fail this run.")
-@click.option("--confirm", is_flag=True, help="Test each failure against the case's past, as the daemon does.")
+@click.option("--confirm", is_flag=True, help="Test each failure against the case's history, as the daemon does.")
 @click.option("--notify", is_flag=True, help="Open and close incidents and send alerts, as the daemon does.")
 @click.option("--reason", help="Why this run was made. It is stored, and shown in alerts.")
 @config_option
@@ -34,4 +36,5 @@ def command(**arguments: Any) -> None:
     """
     from evald.command_line.run import RunArguments, run
 
-    click.get_current_context().exit(run(start(), RunArguments(**arguments)))
+    status = run(start(), RunArguments(**arguments))
+    click.get_current_context().exit(status)

@@ -1,3 +1,5 @@
+"""`evald serve`, which runs the daemon."""
+
 import click
 
 from evald.command_line.common import config_option

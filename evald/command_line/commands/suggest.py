@@ -1,3 +1,5 @@
+"""`evald suggest`, which lists tools that no case covers, or writes new cases."""
+
 from pathlib import Path
 
 import click
@@ -28,5 +30,6 @@ def command(suites: tuple[str, ...], from_run: str | None, output: Path | None, 
     if from_run is not None and suites:
         raise click.UsageError("--from-run takes no SUITE: the run has its own.")
     if from_run is None:
-        click.get_current_context().exit(list_uncovered(start(), suites, as_json=as_json))
+        status = list_uncovered(start(), suites, as_json=as_json)
+        click.get_current_context().exit(status)
     pin_run(start(), from_run, output, as_json=as_json)

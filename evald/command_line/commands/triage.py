@@ -1,3 +1,5 @@
+"""`evald triage`, which finds out why a run's cases failed."""
+
 from pathlib import Path
 
 import click
@@ -5,15 +7,20 @@ import click
 from evald.analysis.triage_budget import TriageBudget
 from evald.command_line.common import config_option, json_option, start
 
-AMOUNT, USUAL = click.IntRange(0, 1_000_000), TriageBudget()
+AMOUNT = click.IntRange(0, 1_000_000)
+DEFAULTS = TriageBudget()
 
 
 @click.command(short_help="Find out why a run's cases failed.", context_settings={"show_default": True})
 @click.argument("run")
 @click.option("--name", "names", multiple=True, help="Only the case with this name. Repeatable.")
-@click.option("--trials", type=click.IntRange(0, 1000), default=USUAL.trials_per_case, help="Fresh trials of one case.")
-@click.option("--max-trials", type=AMOUNT, default=USUAL.trials, help="Fresh trials in all. 0 leaves the agent alone.")
-@click.option("--max-judgings", type=AMOUNT, default=USUAL.judgings, help="Judgings of stored answers in all.")
+@click.option(
+    "--trials", type=click.IntRange(0, 1000), default=DEFAULTS.trials_per_case, help="Fresh trials of one case."
+)
+@click.option(
+    "--max-trials", type=AMOUNT, default=DEFAULTS.trials, help="Fresh trials in all. 0 leaves the agent alone."
+)
+@click.option("--max-judgings", type=AMOUNT, default=DEFAULTS.judgings, help="Judgings of stored answers in all.")
 @click.option(
     "--suite",
     "evals_file",

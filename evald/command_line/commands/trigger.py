@@ -1,3 +1,5 @@
+"""`evald trigger`, which asks a running daemon for runs."""
+
 import click
 
 from evald.command_line.common import config_option, start, tag_option
@@ -15,4 +17,5 @@ def command(suites: tuple[str, ...], tags: tuple[str, ...], reason: str | None, 
 
     from evald.command_line.trigger import trigger
 
-    click.get_current_context().exit(asyncio.run(trigger(start(), suites, tags=tags, reason=reason, wait=wait)))
+    status = asyncio.run(trigger(start(), suites, tags=tags, reason=reason, wait=wait))
+    click.get_current_context().exit(status)

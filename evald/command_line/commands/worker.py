@@ -1,3 +1,5 @@
+"""`evald worker`, which runs one more worker."""
+
 import click
 
 from evald.command_line.common import config_option

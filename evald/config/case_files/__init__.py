@@ -15,7 +15,7 @@ MAX_FAULTS = 100
 
 
 def _noting_faults(read: Callable[[str], Iterator[tuple[int, Any]]]) -> Reader:
-    """`read` takes the file's text, and yields an Invalid in place of a case that it can't read."""
+    """Make a Reader of `read`, which takes a file's text and yields an InvalidValue for a case that is unreadable."""
 
     def limited(source: SourceFile) -> Iterator[tuple[int, Any]]:
         limit = len(source.faults) + MAX_FAULTS

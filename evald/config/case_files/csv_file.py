@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, islice
 from typing import Any
@@ -28,8 +29,22 @@ def _reader(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
 
 
+@dataclass(frozen=True, slots=True)
+class _CsvHeader:
+    row: int
+    delimiter: str
+    headings: list[str]
+
+
+def _trimmed(cell: str) -> str:
+    """A cell of several lines keeps its indentation."""
+    if "\n" in cell and not cell.isspace():
+        return cell
+    return cell.strip()
+
+
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str] | None]]:
-    """The rows that hold anything. None stands for one whose quotes are broken."""
+    """The number and the cells of each row that holds anything. The cells are None if its quotes are broken."""
     file = io.StringIO(text)
     reader = _reader(file, delimiter)
     for number in count(1):
@@ -46,30 +61,46 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str] | None]]:
                 yield number, None
                 continue
         if "".join(cells).strip():
-            yield number, [cell if "\n" in cell and not cell.isspace() else cell.strip() for cell in cells]
+            yield number, [_trimmed(cell) for cell in cells]
 
 
-def _find_header(text: str) -> tuple[int, str, list[str]] | None:
+def _names_two_columns(cells: list[str]) -> bool:
+    filled = islice(filter(None, cells), MAX_COLUMNS)
+    headings = [cell for cell in filled if column_named(cell) is not None]
+    return len(headings) >= 2
+
+
+def _find_header(text: str) -> _CsvHeader | None:
     """The first row that names two columns, under the delimiter that finds it soonest."""
-    declared, found = DECLARED_DELIMITER.match(text), []
-    for delimiter in declared[1] if declared else DELIMITERS:
+    declared = DECLARED_DELIMITER.match(text)
+    delimiters = declared[1] if declared else DELIMITERS
+    found = []
+    for delimiter in delimiters:
         for number, cells in islice(_rows(text, delimiter), HEADER_WITHIN_ROWS):
-            if cells and sum(column_named(cell) is not None for cell in islice(filter(None, cells), MAX_COLUMNS)) >= 2:
-                found.append((number, delimiter, cells))
+            if cells and _names_two_columns(cells):
+                found.append(_CsvHeader(number, delimiter, cells))
                 break
-    return min(found, key=lambda header: (header[0], -len(header[2])), default=None)
+    return min(found, key=lambda header: (header.row, -len(header.headings)), default=None)
 
 
 def _letter(index: int) -> str:
     """A column's name in a spreadsheet."""
-    return (_letter(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)
+    letter = chr(ord("A") + index % 26)
+    if index < 26:
+        return letter
+    return _letter(index // 26 - 1) + letter
 
 
-class _Table:
-    def __init__(self, text: str, header_row: int, delimiter: str, header: list[str]) -> None:
-        self._text, self._header_row, self._delimiter, self._header = text, header_row, delimiter, header
+class _CsvTable:
+    """Turns the rows under a header into cases."""
+
+    def __init__(self, text: str, header: _CsvHeader) -> None:
+        self._text = text
+        self._header_row = header.row
+        self._delimiter = header.delimiter
+        self._header = header.headings
         self._columns: dict[int, Column] = {}
-        self._width = max(index for index, heading in enumerate(header) if heading) + 1
+        self._width = max(index for index, heading in enumerate(header.headings) if heading) + 1
 
     def _read_header(self) -> Iterator[InvalidValue]:
         if self._width > MAX_COLUMNS:
@@ -81,12 +112,15 @@ class _Table:
         for index, heading in enumerate(self._header):
             if not heading or heading.startswith(NOTE_MARK):
                 continue
-            if (column := column_named(heading)) is None:
+            column = column_named(heading)
+            if column is None:
                 suggestion = f"{did_you_mean(heading, HEADINGS)} A column of notes starts with `{NOTE_MARK}`."
                 yield InvalidValue(f"unknown column `{one_line(heading, 80)}`", suggestion)
-            elif places.setdefault(column, index) != index:
+            elif column in places:
                 where = f"{_letter(places[column])} and {_letter(index)}"
                 yield InvalidValue(f"duplicate column `{column}`, in {where}", "Keep one of the two.")
+            else:
+                places[column] = index
         self._columns = {index: column for column, index in places.items()}
 
     def _missing_columns(self) -> list[InvalidValue]:
@@ -95,7 +129,7 @@ class _Table:
 
     @cached_property
     def _evenly_padded(self) -> bool:
-        """An empty cell too many is harmless on every row. On some, it shows that cells have slipped to the right."""
+        """Whether all rows are equally wide. If only some have an extra cell, their cells have slipped to the right."""
         rows = _rows(self._text, self._delimiter)
         widths = [len(cells) for number, cells in rows if cells and number > self._header_row]
         return len(widths) > 1 and len(set(widths)) == 1
@@ -103,7 +137,8 @@ class _Table:
     def _check_shape(self, cells: list[str]) -> None:
         extra = cells[len(self._header) :]
         if len(cells) < self._width or any(extra) or (extra and not self._evenly_padded):
-            message = f"the row has {len(cells)} cell{'s' * (len(cells) > 1)}, and the header {len(self._header)}"
+            noun = "cells" if len(cells) > 1 else "cell"
+            message = f"the row has {len(cells)} {noun}, and the header {len(self._header)}"
             if extra:
                 raise InvalidValue(message, f"Put a cell in quotes if it holds {preview(self._delimiter)}.")
             raise InvalidValue(message, "Give each column a cell, even an empty one, or remove the row.")
@@ -128,9 +163,10 @@ class _Table:
             else:
                 case[column.key] = value
         for column, value in parts:
-            if column.part in case.setdefault(column.key, {}):
+            whole = case.setdefault(column.key, {})
+            if column.part in whole:
                 raise InvalidValue(f"`{column}` is also given in the column `{column.key}`", "Keep one of the two.")
-            case[column.key][column.part] = value
+            whole[column.part] = value
         return case
 
     def _could_be_a_case(self, cells: list[str]) -> bool:
@@ -138,22 +174,24 @@ class _Table:
         return filled > {"name", "input"}
 
     def _repeats_header(self, cells: list[str]) -> bool:
-        """As where two exports were joined."""
+        """Whether the row is the same header again, as where two exports were joined."""
         return all(index < len(cells) and column_named(cells[index]) == it for index, it in self._columns.items())
 
     def _is_another_header(self, cells: list[str]) -> bool:
         headings = [cell for cell in cells if cell and not cell.startswith(NOTE_MARK)]
-        return all(map(column_named, headings)) and {Column("name"), Column("input")} <= {*map(column_named, headings)}
+        columns = {column_named(heading) for heading in headings}
+        return None not in columns and {Column("name"), Column("input")} <= columns
 
     def cases(self) -> Iterator[tuple[int, Any]]:
-        if faults := list(self._read_header()) or self._missing_columns():
+        faults = list(self._read_header()) or self._missing_columns()
+        if faults:
             yield from ((self._header_row, fault) for fault in faults)
             return
         for number, cells in _rows(self._text, self._delimiter):
             if cells is None:
                 suggestion = 'Put the whole cell in quotes, and write each quote inside it twice: "say ""hi""".'
                 yield number, InvalidValue("a quote isn't closed, or text follows the closing one", suggestion)
-                # Where the next row starts is anyone's guess.
+                # There is no way to tell where the next row starts.
                 return
             if number < self._header_row:
                 if self._could_be_a_case(cells):
@@ -173,8 +211,9 @@ class _Table:
 
 
 def read(text: str) -> Iterator[tuple[int, Any]]:
+    """Yield each row's number with its case, or with an InvalidValue that says why it isn't one."""
     if header := _find_header(text):
-        yield from _Table(text, *header).cases()
+        yield from _CsvTable(text, header).cases()
     elif text.strip():
         message = f"no header names the columns in the first {HEADER_WITHIN_ROWS} rows"
         yield 1, InvalidValue(message, "Head them with case keys, such as `name,input,expected_tool_calls`.")

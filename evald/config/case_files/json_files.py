@@ -23,27 +23,34 @@ def _as_case(value: Any) -> Any:
             "`cases` should be a list, and the object's only key", "Settings belong in the suite's file."
         )
     # An export of a table has null where the cell was empty.
-    return {key: item for key, item in value.items() if item is not None} if None in value.values() else value
+    if None in value.values():
+        return {key: item for key, item in value.items() if item is not None}
+    return value
 
 
 def read_lines(text: str) -> Iterator[tuple[int, Any]]:
+    """Yield each line's number with its case or an InvalidValue. A file that is one document is read as such."""
     if SPANS_LINES.match(text):
         yield from read_document(text)
         return
     # Not `splitlines`, which also breaks at characters that JSON allows inside a text.
     for number, line in enumerate(text.split("\n"), 1):
-        if line := line.strip(SPACE):
-            try:
-                yield number, _as_case(strict_json.parse(line))
-            except InvalidValue as fault:
-                yield number, fault
+        line = line.strip(SPACE)
+        if not line:
+            continue
+        try:
+            yield number, _as_case(strict_json.parse(line))
+        except InvalidValue as fault:
+            yield number, fault
 
 
-class _Document:
+class _JsonDocument:
     """Steps over the outer list by itself, because the parser doesn't say on which line an item starts."""
 
     def __init__(self, text: str) -> None:
-        self._text, self._position, self.line = text, 0, 1
+        self._text = text
+        self._position = 0
+        self.line = 1
         self._move(0)
 
     def _move(self, position: int) -> None:
@@ -53,7 +60,8 @@ class _Document:
         self._position = gap.end()
 
     def _take(self, mark: str) -> bool:
-        if found := self._text.startswith(mark, self._position):
+        found = self._text.startswith(mark, self._position)
+        if found:
             self._move(self._position + 1)
         return found
 
@@ -85,8 +93,8 @@ class _Document:
 
 
 def read_document(text: str) -> Iterator[tuple[int, Any]]:
-    """A list of cases, `{"cases": [...]}`, or cases one after another."""
-    document = _Document(text)
+    """Yield each case with its line, from a list of cases, `{"cases": [...]}`, or cases one after another."""
+    document = _JsonDocument(text)
     try:
         yield from document.cases()
     except json.JSONDecodeError as error:

@@ -18,13 +18,15 @@ def _too_deep() -> InvalidValue:
 def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping = dict(pairs)
     if len(mapping) < len(pairs):
-        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        counts = Counter(key for key, _ in pairs)
+        key = max(counts, key=lambda key: counts[key])
         raise InvalidValue(f"duplicate key `{one_line(key, 80)}`", "Keep one of the two.")
     return mapping
 
 
 def _finite(text: str) -> int | float:
-    if not math.isfinite(number := float(text)):
+    number = float(text)
+    if not math.isfinite(number):
         raise InvalidValue(f"{one_line(text, 40)} isn't a finite number", "Write a number, or put text in quotes.")
     return spelled(number, text)
 
@@ -36,13 +38,14 @@ def _check_depth(value: Any) -> None:
     level = [value]
     for _ in range(MAX_NESTING):
         holders = (item.values() if isinstance(item, dict) else item for item in level)
-        if not (level := [item for holder in holders for item in holder if isinstance(item, dict | list)]):
+        level = [item for holder in holders for item in holder if isinstance(item, dict | list)]
+        if not level:
             return
     raise _too_deep()
 
 
 def value_at(text: str, start: int) -> tuple[Any, int]:
-    """The value that starts there, and where it ends. Raises JSONDecodeError for bad syntax, else Invalid."""
+    """The value that starts there, and where it ends. Raises JSONDecodeError for bad syntax, else InvalidValue."""
     try:
         value, end = _DECODER.raw_decode(text, start)
     except RecursionError:
@@ -52,13 +55,16 @@ def value_at(text: str, start: int) -> tuple[Any, int]:
     except ValueError:
         raise InvalidValue("a number has too many digits", "Put it in quotes.") from None
     # Counting brackets is far cheaper than a walk, and few cases have this many.
-    if text.count("{", start, end) + text.count("[", start, end) > MAX_NESTING and not isinstance(value, str):
+    brackets = text.count("{", start, end) + text.count("[", start, end)
+    if brackets > MAX_NESTING and not isinstance(value, str):
         _check_depth(value)
     return value, end
 
 
 def syntax_fault(error: json.JSONDecodeError) -> InvalidValue:
-    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :].lstrip()
+    """Reword the parser's error, with a suggestion for the likeliest mistake."""
+    before = error.doc[: error.pos].rstrip()
+    rest = error.doc[error.pos :].lstrip()
     if rest.startswith(("//", "/*", "#", "```")):
         suggestion = "Remove the comment or code fence: JSON has none."
     elif (before.endswith(",") and rest[:1] in ("", "]", "}")) or rest == "," or "trailing comma" in error.msg:
@@ -76,7 +82,7 @@ def syntax_fault(error: json.JSONDecodeError) -> InvalidValue:
 
 
 def parse(text: str) -> Any:
-    """One value, with no space around it. Raises Invalid."""
+    """Parse text that is one value, with no space around it. Raises InvalidValue."""
     try:
         value, end = value_at(text, 0)
         if end < len(text):
