@@ -4,99 +4,136 @@ import argparse
 import subprocess
 import sys
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from benchmarks.chart import bar_chart
-from benchmarks.peers.measure import measure
+from benchmarks.chart import Bar, bar_chart
+from benchmarks.peers.measure import Workload, measure
 
-# Cases, the stub's latency in seconds, and whether there is a judge.
-WORKLOADS = {"W3": (1, 0.0, False), "W1": (1000, 0.0, False), "W2": (1000, 0.2, True), "W4": (10000, 0.0, False)}
+WORKLOADS = {
+    "W3": Workload(cases=1),
+    "W1": Workload(cases=1000),
+    "W2": Workload(cases=1000, latency=0.2, has_judge=True),
+    "W4": Workload(cases=10_000),
+}
 TITLES = {"W3": "1 case", "W1": "1,000 cases", "W2": "1,000 cases, a judge, 200 ms replies", "W4": "10,000 cases"}
 OURS = ["evald", "evald-http"]
 PEERS = ["pydantic-evals", "agno-cases", "agno-rollouts", "promptfoo", "inspect"]
 BARE = ["floor", "bare openai"]
-# These keep their results in SQLite. The others write files.
-PEERS_WITH_A_DATABASE = ["agno-cases", "promptfoo"]
+# Agno's case runner is sequential, so with latency it would only measure the waiting.
+NOT_WITH_A_JUDGE = ["agno-cases", "evald-http"]
+# A peer that takes this many times as long as the fastest one is timed only once.
+FAR_BEHIND = 1.5
 
 
-def check(folder, cap):
-    """A driver that passes on wrong replies isn't doing the work."""
-    for driver in BARE + OURS + PEERS:
-        results = [measure(folder, cap, driver, 3, 0, True, fault)["result"] for fault in (None, "tool", "judge")]
+@dataclass(frozen=True)
+class Figure:
+    """A row of the manual: what was measured, and its value with its unit."""
+
+    measure: str
+    value: str
+
+
+def print_figures(figures):
+    """Print the figures as a Markdown table."""
+    print("\n| Measure | Figure |\n|---|--:|")
+    for figure in figures:
+        print(f"| {figure.measure} | {figure.value} |", flush=True)
+
+
+def check(folder, cap, drivers):
+    """Exit unless each driver fails on wrong replies. One that passes them isn't doing the work."""
+    workload = Workload(cases=3, has_judge=True)
+    for driver in drivers:
+        results = [measure(folder, cap, driver, workload, fault).result for fault in (None, "tool", "judge")]
         if results != ["ok", "failed", "failed"]:
             sys.exit(f"{driver} on good replies, wrong arguments and a failing judge: {results}")
 
 
+def _is_far_behind(peer, timings):
+    first = timings[peer][0]
+    fastest = min(timings[other][0].seconds for other in PEERS if other in timings)
+    return first.was_stopped or first.seconds > FAR_BEHIND * fastest
+
+
+def _median_timing(timings):
+    ordered = sorted(timings, key=lambda timing: timing.seconds)
+    return ordered[(len(ordered) - 1) // 2]
+
+
 def run_workload(folder, cap, name, repeat, drivers):
-    """Drivers take turns, so that a slow minute hits all of them. A peer that is far behind isn't repeated."""
-    has_judge = WORKLOADS[name][2]
-    # Agno's case runner is sequential, so with latency it would only measure the waiting.
-    runs = {driver: [] for driver in drivers if not (has_judge and driver in ("agno-cases", "evald-http"))}
+    """The median timing of each driver. They take turns, so that a slow minute affects all of them."""
+    workload = WORKLOADS[name]
+    if workload.has_judge:
+        drivers = [driver for driver in drivers if driver not in NOT_WITH_A_JUDGE]
+    timings = {driver: [] for driver in drivers}
     for turn in range(repeat):
-        for driver, done in runs.items():
-            if turn and driver in PEERS:
-                fastest = min(runs[peer][0]["wall"] for peer in PEERS if peer in runs)
-                if done[0]["result"] == "capped" or done[0]["wall"] > 1.5 * fastest:
-                    continue
-            done.append(measure(folder, cap, driver, *WORKLOADS[name]))
+        for driver in drivers:
+            if turn > 0 and driver in PEERS and _is_far_behind(driver, timings):
+                continue
+            timing = measure(folder, cap, driver, workload)
             # A peer that was stopped only makes evald's lead a lower bound. Any other driver must finish.
-            if done[-1]["result"] not in (("ok", "capped") if driver in PEERS else ("ok",)):
-                sys.exit(f"{driver} on {name}: {done[-1]['result']}")
-    return {driver: sorted(done, key=lambda run: run["wall"])[(len(done) - 1) // 2] for driver, done in runs.items()}
+            is_stopped_peer = driver in PEERS and timing.was_stopped
+            if timing.result != "ok" and not is_stopped_peer:
+                sys.exit(f"{driver} on {name}: {timing.result}")
+            timings[driver].append(timing)
+    return {driver: _median_timing(timings[driver]) for driver in drivers}
 
 
 def seconds_for_help(folder):
-    def once():
+    """The median time of `evald --help`."""
+    seconds = []
+    for _ in range(5):
         began = time.perf_counter()
         subprocess.run([folder / "evald/bin/evald", "--help"], check=True, stdout=subprocess.DEVNULL)
-        return time.perf_counter() - began
-
-    return median(once() for _ in range(5))
-
-
-def cell(run):
-    return (
-        "-"
-        if not run
-        else f"over {run['wall']:.0f}"
-        if run["result"] == "capped"
-        else f"{run['wall']:.2f} ({run['rss']:.0f})"
-    )
+        seconds.append(time.perf_counter() - began)
+    return median(seconds)
 
 
-def goals(results, help_seconds):
-    """Each is its name, the figure, and the least and the most that it may be."""
-
-    def wall(workload, driver):
-        return results[workload][driver]["wall"]
-
-    def lead(workload, driver, peers=PEERS):
-        return min(wall(workload, peer) for peer in peers if peer in results[workload]) / wall(workload, driver)
-
-    for workload in ("W1", "W2", "W4"):
-        if workload in results:
-            yield f"{workload}, `openai` target: times as fast as the fastest peer", lead(workload, "evald"), 1.5, None
-    if "W2" in results:
-        yield "W2, `openai` target: times the floor", wall("W2", "evald") / wall("W2", "floor"), None, 1.35
-    if "W4" in results:
-        yield "W4, `http` target: times the floor", wall("W4", "evald-http") / wall("W4", "floor"), None, 2.5
-        yield "W4, `http` target: MB", results["W4"]["evald-http"]["rss"], None, 150
-    if "W3" in results:
-        yield "W3, `http` target: times as fast as the fastest peer", lead("W3", "evald-http"), 1, None
-        name = "W3, `openai` target: times as fast as the fastest peer with a database"
-        yield name, lead("W3", "evald", PEERS_WITH_A_DATABASE), 1, None
-        yield "`evald --help`: times the floor's W3", help_seconds / wall("W3", "floor"), None, 1
+def _timing_cell(timing):
+    if timing is None:
+        return "-"
+    if timing.was_stopped:
+        return f"over {timing.seconds:.0f}"
+    return f"{timing.seconds:.2f} ({timing.peak_mb:.0f})"
 
 
-def print_goals(rows):
-    print("\n| Measure | Goal | Measured | |\n|---|--:|--:|---|")
-    for name, figure, least, most in rows:
-        goal, is_met = (f"≥ {least}", figure >= least) if most is None else (f"≤ {most}", figure <= most)
-        print(f"| {name} | {goal} | {figure:.2f} | {'met' if is_met else 'missed'} |", flush=True)
+def _lead_cell(timings, driver):
+    if driver not in timings:
+        return "-"
+    fastest = min((timings[peer] for peer in PEERS if peer in timings), key=lambda timing: timing.seconds)
+    lead = fastest.seconds / timings[driver].seconds
+    return f"over {lead:.2f}" if fastest.was_stopped else f"{lead:.2f}"
+
+
+def _print_table(title, workloads, rows):
+    headings = [f"{name}: {TITLES[name]}" for name in workloads]
+    print(f"\n| {title} | {' | '.join(headings)} |")
+    print("|---|" + "--:|" * len(headings))
+    for label, cells in rows.items():
+        print(f"| {label} | {' | '.join(cells)} |")
+
+
+def print_results(results, drivers):
+    """Print each driver's time and memory, and then evald's lead over the fastest peer."""
+    times = {driver: [_timing_cell(timings.get(driver)) for timings in results.values()] for driver in drivers}
+    _print_table("Seconds (peak MB)", results, times)
+    leads = {driver: [_lead_cell(timings, driver) for timings in results.values()] for driver in OURS}
+    _print_table("Times as fast as the fastest peer", results, leads)
+
+
+def write_chart(file, results):
+    """Write an SVG chart with a panel for each workload."""
+    panels = {}
+    for name, timings in results.items():
+        shown = {driver: timing for driver, timing in timings.items() if driver != "bare openai"}
+        panels[TITLES[name]] = [Bar(driver, timing.seconds, timing.was_stopped) for driver, timing in shown.items()]
+    file.write_text(bar_chart(panels, highlighted=OURS), encoding="utf-8")
 
 
 def main():
+    """Check the drivers, or time them and print the tables."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=lambda path: Path(path).resolve(), help="what was given to peers/setup.sh")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
@@ -107,23 +144,16 @@ def main():
     parser.add_argument("--chart", type=Path, help="write an SVG chart here")
     args = parser.parse_args()
     if "W3" in args.workloads and set(args.without) & set(PEERS):
-        parser.error("W3's goals are against every peer")
-    if args.check:
-        return check(args.folder, args.cap)
+        parser.error("W3 needs every peer, since any of them may be the fastest on one case")
     drivers = [driver for driver in BARE + OURS + PEERS if driver not in args.without]
+    if args.check:
+        check(args.folder, args.cap, drivers)
+        return
     results = {name: run_workload(args.folder, args.cap, name, args.repeat, drivers) for name in args.workloads}
-    print("| Seconds (peak MB) |", " | ".join(f"{name}: {TITLES[name]}" for name in results), "|")
-    print("|---|" + "--:|" * len(results))
-    for driver in drivers:
-        print(f"| {driver} |", " | ".join(cell(runs.get(driver)) for runs in results.values()), "|")
-    print_goals(goals(results, seconds_for_help(args.folder)))
+    print_results(results, drivers)
+    print_figures([Figure("`evald --help`", f"{seconds_for_help(args.folder):.2f} s")])
     if args.chart:
-        panels = {
-            TITLES[name]: [(d, run["wall"], run["result"] == "capped") for d, run in runs.items() if d != "bare openai"]
-            for name, runs in results.items()
-        }
-        args.chart.write_text(bar_chart(panels, highlighted=OURS), encoding="utf-8")
-    return None
+        write_chart(args.chart, results)
 
 
 if __name__ == "__main__":

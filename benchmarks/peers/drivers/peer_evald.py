@@ -28,6 +28,8 @@ with Path("config/suites/cases.jsonl").open("w") as file:
     for n in common.numbers(args):
         case = {"name": f"case-{n}", "input": common.question(n), "exact_match": True}
         case["expected_tool_calls"] = [{"name": "factorial", "arguments": {"n": n}, "times": 1}]
-        print(json.dumps(case | ({"criteria": common.RUBRIC} if args.judge else {})), file=file)
+        if args.judge:
+            case["criteria"] = common.RUBRIC
+        print(json.dumps(case), file=file)
 program = Path(sys.executable).with_name("evald")
 os.execv(program, [program, "run"])

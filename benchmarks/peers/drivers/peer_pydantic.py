@@ -14,11 +14,14 @@ from pydantic_evals.reporting import EvaluationReportAdapter
 
 @dataclass
 class CalledFactorial(Evaluator):
+    """Passes a case whose output is the one expected call."""
+
     async def evaluate(self, ctx):
         return common.correct(ctx.output, ctx.metadata)
 
 
 async def main(args):
+    """Run the cases, and return how many passed."""
     async with AsyncOpenAI(base_url=args.url, api_key=common.KEY) as client:
 
         async def agent(question):
@@ -38,7 +41,8 @@ async def main(args):
         dataset = Dataset(name="factorial", cases=cases, evaluators=checks)
         report = await dataset.evaluate(agent, max_concurrency=args.concurrency, progress=False)
     Path("report.json").write_bytes(EvaluationReportAdapter.dump_json(report))  # noqa: ASYNC240 - all else has ended
-    return sum([a.value for a in case.assertions.values()] == [True] * len(checks) for case in report.cases)
+    verdicts = [[assertion.value for assertion in case.assertions.values()] for case in report.cases]
+    return verdicts.count([True] * len(checks))
 
 
 if __name__ == "__main__":
