@@ -19,7 +19,7 @@ from evald.runner.foreground import ForegroundRunner
 from evald.store.database import Database
 from evald.store.tables import outbox
 from evald.targets import TARGETS
-from evald.targets.base import RemoteTarget
+from evald.targets.base import Target
 from evald.transport.http import HttpClient
 
 MIXES = {
@@ -30,11 +30,11 @@ LEARNING_NIGHTS = 30
 HEALTHY, DROPS = 0.995, (0.0, 0.2, 0.5)
 # The usual policies, as how many tries a case gets to pass.
 RIVALS = {"any failure": 1, "retry three times": 3}
-# Never called: the agent replaces the target, and alerts are read from the outbox.
+# Never called: alerts are read from the outbox.
 NOWHERE = "http://127.0.0.1:9"
 
 
-class Agent(RemoteTarget):
+class Agent:
     """Each case has dice of its own, so the figures don't depend on the order in which trials happen to run."""
 
     def __init__(self, rates, seed):
@@ -46,8 +46,13 @@ class Agent(RemoteTarget):
         self.calls += 1
         return self._dice[name].random() < self.rates[name]
 
-    async def ask(self, request):
-        return Transcript("done", [ToolCall("work", {})] if self.succeeds(request.case) else [], "simulated")
+
+def register_as_target(agent):
+    class SimulatedTarget(Target):
+        async def ask(self, request):
+            return Transcript("done", [ToolCall("work", {})] if agent.succeeds(request.case) else [], "simulated")
+
+    TARGETS.add("simulated", SimulatedTarget)
 
 
 @dataclass
@@ -62,16 +67,16 @@ async def guarded(folder, agent):
     """Yields a function that runs one night, as the daemon would."""
     config = {
         "suites": "suite.yaml",
-        "environments": {"bench": {"targets": {"agent": {"type": "http", "url": NOWHERE, "concurrency": 50}}}},
+        "environments": {"bench": {"targets": {"agent": {"type": "simulated", "concurrency": 50}}}},
         "notify": [{"type": "webhook", "url": NOWHERE}],
     }
     cases = [{"name": name, "input": "Work.", "expected_tool_calls": ["work"]} for name in agent.rates]
     folder.mkdir(exist_ok=True)
     (folder / "evald.yaml").write_text(json.dumps(config))
     (folder / "suite.yaml").write_text(json.dumps({"target": "agent", "cases": cases}))
+    register_as_target(agent)
     project = load_project(folder / "evald.yaml")
     suite = project.suites["suite"]
-    TARGETS["http"] = lambda config, target_context: agent
     with Database.open(f"sqlite:///{folder}/evald.db") as database:
         async with HttpClient() as http:
             runner = ForegroundRunner(project, database, http, base_url=NOWHERE)

@@ -8,7 +8,7 @@ from importlib import import_module
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "config.targets": ("JudgeConfig",),
+    "judge.config": ("JudgeConfig",),
     "errors": ("EvaldError", "NoVerdict"),
     "evals.accuracy": ("AccuracyEval", "AccuracyEvaluation", "AccuracyResult"),
     "evals.agent_as_judge": ("AgentAsJudgeEval", "AgentAsJudgeEvaluation", "AgentAsJudgeResult"),

@@ -1,4 +1,3 @@
-from evald.config.targets import JudgeConfig
 from evald.errors import EvaldError, NoVerdict
 from evald.evals.accuracy import AccuracyEval, AccuracyEvaluation, AccuracyResult
 from evald.evals.agent_as_judge import AgentAsJudgeEval, AgentAsJudgeEvaluation, AgentAsJudgeResult
@@ -8,6 +7,7 @@ from evald.evals.reliability import ReliabilityEval, ReliabilityResult
 from evald.evals.reliability_evaluator import ReliabilityEvaluationResult, ReliabilityEvaluator, ToolCallCheck
 from evald.evals.suite import arun_cases, run_cases
 from evald.formats import read_reply
+from evald.judge.config import JudgeConfig
 from evald.records.transcript import ToolCall, Transcript, Usage
 
 __version__: str

@@ -84,7 +84,7 @@ def sanitize(text: str) -> str:
 
 
 def sanitize_value(value: Any) -> Any:
-    """Sanitize every text in a JSON-like value, keys included."""
+    """The value in JSON's types, with every text sanitized, keys included."""
     if isinstance(value, str):
         return sanitize(value)
     if isinstance(value, dict):
@@ -98,7 +98,9 @@ def sanitize_value(value: Any) -> Any:
         digits = str(value)
         if digits in _secrets and digits not in _ordinary:
             return MASK
-    return value
+    if value is None or isinstance(value, int | float):
+        return value
+    return sanitize(str(value))
 
 
 def printable(text: str) -> str:

@@ -50,6 +50,10 @@ class Registry(Mapping[str, type[T]], Generic[T]):
             self._loaded[name] = self._load(name)
         return self._loaded[name]
 
+    def is_built_in(self, name: str) -> bool:
+        """Whether the part of that name comes with evald."""
+        return name in self._built_in
+
     def add(self, name: str, part: type[T]) -> None:
         """Add a class under a name, for this process alone."""
         self._loaded[name] = part

@@ -4,18 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from evald.analysis.tools import DELEGATION, needed_tools, tools_of_target
-from evald.config.case import AgnoCase, CaseConfig
+from evald.analysis.tools import needed_tools, tools_of_target
+from evald.config.case import CaseConfig
 from evald.config.project import Project
 from evald.config.suite import Suite
 from evald.errors import EvaldError
 from evald.redact import one_line
 from evald.runner.resources import RunResources
+from evald.subprocesses.child.frameworks import DELEGATION_TOOLS
+from evald.targets.evals_file import EvalsFileTarget
 from evald.transport.http import HttpClient
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Coverage:
+    """A target's tools, and those of them that no case expects."""
+
     environment: str
     target: str
     # None if the target can't tell, or if asking it ended in `error`.
@@ -28,7 +32,9 @@ class Coverage:
 
 
 @dataclass(slots=True)
-class _Subject:
+class _Agent:
+    """An agent that cases ask, and the tools that they expect of it."""
+
     suite: Suite
     # Leads to the target.
     case: CaseConfig
@@ -36,36 +42,39 @@ class _Subject:
 
 
 def _label(suite: Suite, case: CaseConfig) -> str:
-    if isinstance(case, AgnoCase):
-        return f"{case.agno.agent_id or case.agno.team_id or 'an agent'} in {suite.target_name(case)}"
+    if case.is_in_code:
+        agent = next(iter(case.agent_ids.values()), "an agent")
+        return f"{agent} in {suite.target_name(case)}"
     return suite.target_name(case)
 
 
-def _subjects(suites: Sequence[Suite], *, with_unused: bool) -> dict[tuple[str, str], _Subject]:
-    subjects: dict[tuple[str, str], _Subject] = {}
+def _agents(suites: Sequence[Suite], *, with_unused: bool) -> dict[tuple[str, str], _Agent]:
+    agents: dict[tuple[str, str], _Agent] = {}
     for suite in suites:
         for case in suite.cases:
-            subject = subjects.setdefault((suite.environment, _label(suite, case)), _Subject(suite, case))
-            subject.expected.update(needed_tools(case))
+            agent = agents.setdefault((suite.environment, _label(suite, case)), _Agent(suite, case))
+            agent.expected.update(needed_tools(case))
     for suite in suites if with_unused else ():
-        for name in (name for name, config in suite.targets.items() if config.type != "cases"):
+        for name, target in suite.targets.items():
+            if isinstance(target, EvalsFileTarget):
+                continue
             stand_in = CaseConfig.model_construct(name=name, input=(), target=name)
-            subjects.setdefault((suite.environment, name), _Subject(suite, stand_in))
-    return subjects
+            agents.setdefault((suite.environment, name), _Agent(suite, stand_in))
+    return agents
 
 
 async def coverage(project: Project, suites: Sequence[Suite], http: HttpClient, *, with_unused: bool) -> list[Coverage]:
-    """`with_unused` adds the targets of the suites' environments that no case asks."""
+    """The coverage of each agent that the suites ask. `with_unused` adds their environments' other targets."""
     found = []
-    for (environment, target), subject in _subjects(suites, with_unused=with_unused).items():
+    for (environment, target), agent in _agents(suites, with_unused=with_unused).items():
         try:
             project.require(("environments", environment, "targets", target))
-            async with RunResources(project, subject.suite, http) as resources:
-                tools = await tools_of_target(resources, subject.case)
+            async with RunResources(project, agent.suite, http) as resources:
+                tools = await tools_of_target(resources, agent.case)
         except EvaldError as error:
             found.append(Coverage(environment=environment, target=target, error=one_line(str(error))))
         else:
-            tools = tools and [name for name in tools if name not in DELEGATION]
-            uncovered = [name for name in tools or () if name not in subject.expected]
+            tools = tools and [name for name in tools if name not in DELEGATION_TOOLS]
+            uncovered = [name for name in tools or () if name not in agent.expected]
             found.append(Coverage(environment=environment, target=target, tools=tools, uncovered=uncovered))
     return found

@@ -1,17 +1,18 @@
 """What the store knows of a case that failed: its answer, its past, and answers that used to pass."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import ValidationError
 from sqlalchemy import Connection
 
 from evald.analysis.stopping_rules import healthy_stretch
-from evald.config.case import CaseConfig, restore_case
+from evald.checks import CHECKS
+from evald.config.case import CaseConfig
 from evald.records.results import Outcome
 from evald.records.runs import Run
-from evald.records.trials import CheckName, Trial
+from evald.records.trials import Trial
+from evald.runner.planned import case_as_stored
 from evald.store.answers import graded_before
 from evald.store.incidents import compare_with_last_good
 from evald.store.plans import case_definitions
@@ -23,16 +24,6 @@ GOOD_ANSWERS = 10
 
 # An answer to another question says nothing of this one.
 QUESTION_KEYS = ("input", "context")
-KEYS_OF_CHECK: dict[CheckName, tuple[str, ...]] = {
-    "tools": (
-        *("expected_tool_calls", "expected_tool_call_arguments", "forbidden_tool_calls"),
-        *("allow_additional_tool_calls", "exact_match", "order_matters"),
-    ),
-    "output": ("output",),
-    "criteria": ("criteria", "judge_mode", "judge_threshold"),
-    "accuracy": ("expected_output", "judge_threshold"),
-    "performance": ("max_seconds", "max_tokens"),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +31,7 @@ class GoodAnswer:
     run_id: str
     trial: Trial
     # The checks that have been edited since it passed.
-    edited: frozenset[CheckName]
+    edited: frozenset[str]
     # As it was then. None if it can't be had back.
     case: CaseConfig | None
 
@@ -62,15 +53,10 @@ class FailureContext:
 def case_as_run(outcome: Outcome, definition: dict[str, Any], live: CaseConfig | None) -> CaseConfig | None:
     if live and live.version == outcome.case_version:
         return live
-    try:
-        case = restore_case(definition, name=outcome.name)
-    except ValidationError:
-        return None
-    # It differs if a secret was taken out of it for storing.
-    return case if case.version == outcome.case_version else None
+    return case_as_stored(outcome.case_version, definition, name=outcome.name)
 
 
-def _differ(a: dict[str, Any], b: dict[str, Any], keys: Sequence[str]) -> bool:
+def _differ(a: dict[str, Any], b: dict[str, Any], keys: Iterable[str]) -> bool:
     return any(a.get(key) != b.get(key) for key in keys)
 
 
@@ -81,7 +67,7 @@ def _good_answers(
     runs, answers = runs_by_seq(connection, [seq for seq, _ in latest]), []
     for seq, old in latest:
         then = definitions.get(old.case_version, {})
-        edited = frozenset(check for check, keys in KEYS_OF_CHECK.items() if _differ(then, today, keys))
+        edited = frozenset(name for name, check in CHECKS.items() if _differ(then, today, check.config_keys()))
         passes = [trial for trial in trials_of(connection, seq, old.position) if trial.status == "pass"]
         if passes and seq in runs:
             answers.append(GoodAnswer(runs[seq].id, passes[-1], edited, case_as_run(old, then, None)))

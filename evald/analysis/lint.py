@@ -39,10 +39,12 @@ def _is_vague(criteria: str) -> bool:
 
 
 def _of_case(case: CaseConfig, place: SourceLocation) -> Iterator[ConfigFault]:
-    if case.criteria and _is_vague(case.criteria):
-        message = f"case `{case.name}` has vague criteria, {preview(case.criteria)}, which almost any answer meets"
+    standards = {check.judged_key: getattr(check, check.judged_key) for check in case.checks if check.judged_key}
+    criteria = standards.get("criteria")
+    if criteria and _is_vague(criteria):
+        message = f"case `{case.name}` has vague criteria, {preview(criteria)}, which almost any answer meets"
         yield ConfigFault(place.file, place.line, message, "Name the facts that a right answer states.")
-    text = GREETING.sub("", "\n".join([*case.input, case.criteria or "", case.expected_output or ""]))
+    text = GREETING.sub("", "\n".join([*case.input, *standards.values()]))
     if LIVE_TAG not in tag_keys(case.tags) and (found := RELATIVE_TO_TODAY.search(text)):
         message = f"the answer to case `{case.name}` may depend on today's date ({preview(found[0])})"
         yield ConfigFault(place.file, place.line, message, f"Name a fixed date, or give it the tag `{LIVE_TAG}`.")
@@ -58,6 +60,7 @@ def _of_tags(suite: Suite, what: str, wanted: Sequence[str], line: int) -> Itera
 
 
 def lint_suite(suite: Suite) -> Iterator[ConfigFault]:
+    """The warnings about a suite that is valid."""
     for schedule, line in zip(suite.settings.schedules, suite.schedule_lines, strict=True):
         yield from _of_tags(suite, f"the schedule {preview(schedule.name or schedule.cron)}", schedule.tags, line)
     if watch := suite.settings.on_model_change:

@@ -1,36 +1,53 @@
-"""The experiments on stored answers, which need no agent."""
+"""Triage's experiments on stored answers, which need no agent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from evald.analysis.causes import Rejection
 from evald.analysis.failure_context import FailureContext, GoodAnswer
 from evald.analysis.stopping_rules import MAX_JUDGINGS, can_pass, still_passes
 from evald.analysis.triage_budget import TriageBudget
-from evald.checks import check_locally
+from evald.checks.totals import is_judged
 from evald.config.case import CaseConfig
 from evald.errors import EvaldError, NoVerdict
-from evald.records.transcript import Transcript
-from evald.records.trials import CheckName, Trial, Verdict
+from evald.judge.client import Judge
+from evald.records.trials import Trial, Verdict
+from evald.runner.grading import Answer, grade
 from evald.runner.trial import TrialRunner
 from evald.runner.trial_ids import case_for_trial
 from evald.stats import FAIL, PASS
 
-JUDGED = frozenset({"criteria", "accuracy"})
 MAX_GOOD_ANSWERS_JUDGED = 3
 
 
-def _objection(case: CaseConfig, trial: Trial, check: CheckName) -> str | None:
-    """Why a check that needs no judge fails a stored answer."""
-    if trial.transcript is None:
-        return None
-    verdicts = check_locally(case_for_trial(case, trial.trial_id), trial.transcript, trial.duration_seconds)
-    return next((verdict.reason for verdict in verdicts if verdict.check == check and verdict.passed is False), None)
+async def _grade_again(case: CaseConfig, stored: Trial, names: Iterable[str], judge: Judge | None = None) -> Trial:
+    """Apply the case's checks of those names to a stored answer."""
+    case = case_for_trial(case, stored.trial_id)
+    answer = Answer(transcript=stored.transcript, seconds=stored.duration_seconds, trial_id=stored.trial_id)
+    wanted = set(names)
+    return await grade(case, answer, judge=judge, only=[check for check in case.checks if check.name in wanted])
+
+
+async def _objection(case: CaseConfig, stored: Trial, check: str) -> str | None:
+    """Why a check that needs no judge fails a stored answer, if it does."""
+    trial = await _grade_again(case, stored, [check])
+    return trial.reason if trial.status == "fail" else None
+
+
+@dataclass(slots=True)
+class _Judgings:
+    """The judge's verdicts on one answer so far, and the last objections that it raised."""
+
+    record: str = ""
+    objections: list[Verdict] = field(default_factory=list)
 
 
 @dataclass(slots=True)
 class Regrading:
-    """For one case. What stops an experiment is left in `gaps`."""
+    """Grades one case's stored answers again, to tell whether its checks or its judge are at fault.
+
+    Whatever stops an experiment is noted in `gaps`.
+    """
 
     case: CaseConfig
     failure_context: FailureContext
@@ -38,101 +55,113 @@ class Regrading:
     triage_budget: TriageBudget
     gaps: list[str] = field(default_factory=list)
 
-    @property
-    def _failed(self) -> set[CheckName]:
-        verdicts = self.failure_context.failure.verdicts if self.failure_context.failure else ()
-        return {verdict.check for verdict in verdicts if verdict.passed is False}
+    def _failed_checks(self, *, judged: bool) -> set[str]:
+        failure = self.failure_context.failure
+        verdicts = failure.verdicts if failure else ()
+        return {verdict.check for verdict in verdicts if verdict.passed is False and is_judged(verdict) == judged}
 
     @property
     def _failed_by_judge_alone(self) -> bool:
-        return bool(self._failed) and self._failed <= JUDGED
+        return bool(self._failed_checks(judged=True)) and not self._failed_checks(judged=False)
 
-    async def _judge_once(self, trial: Trial, transcript: Transcript) -> list[Verdict]:
+    async def _judge_once(self, stored: Trial) -> list[Verdict]:
         """The judge's objections."""
         resources = self.runner.resources
         if self.case.name not in resources.suite.judges:
             resources.project.require(("judge",))
-        if resources.judge_for(self.case) is None:
+        judge = resources.judge_for(self.case)
+        if judge is None:
             raise NoVerdict("the config has no judge")
         if spent := self.runner.budget_tracker.exhausted:
             raise NoVerdict(spent)
         if not self.triage_budget.take_judging():
             raise NoVerdict(f"the budget of {self.triage_budget.judgings} judgings is spent")
-        verdicts, _ = await self.runner.grade(
-            case_for_trial(self.case, trial.trial_id), transcript, trial.duration_seconds
-        )
-        judged = [verdict for verdict in verdicts if verdict.check in JUDGED]
-        if undecided := [verdict.reason for verdict in judged if verdict.passed is None]:
+        judged = [check.name for check in self.case.checks if check.judged_key]
+        trial = await _grade_again(self.case, stored, judged, judge)
+        self.runner.budget_tracker.add_tokens(trial.judge_tokens)
+        if undecided := [verdict.reason for verdict in trial.verdicts if verdict.passed is None]:
             raise NoVerdict(undecided[0])
-        return [verdict for verdict in judged if not verdict.passed]
+        return [verdict for verdict in trial.verdicts if not verdict.passed]
 
-    async def _judge_until_clear(
-        self, trial: Trial, what: str, weigh: Callable[..., bool | None]
-    ) -> tuple[str, list[Verdict]]:
-        """The record of the judgings, and the last objections."""
-        record, objections = "", list[Verdict]()
+    async def _judge_until_clear(self, stored: Trial, what: str, rule: Callable[..., bool | None]) -> _Judgings:
+        judgings = _Judgings()
+        if stored.transcript is None:
+            return judgings
         try:
-            while trial.transcript and len(record) < MAX_JUDGINGS and weigh(record, last=False) is None:
-                found = await self._judge_once(trial, trial.transcript)
-                record, objections = record + (FAIL if found else PASS), found or objections
+            while len(judgings.record) < MAX_JUDGINGS and rule(judgings.record, last=False) is None:
+                objections = await self._judge_once(stored)
+                judgings.record += FAIL if objections else PASS
+                judgings.objections = objections or judgings.objections
         except EvaldError as error:
-            self.gaps.append(f"{what} could not be judged {'further' if record else 'again'}: {error}")
-        return record, objections
+            self.gaps.append(f"{what} could not be judged {'further' if judgings.record else 'again'}: {error}")
+        return judgings
 
     async def failure_judged_again(self) -> str:
-        if not (self.failure_context.failure and self._failed_by_judge_alone):
+        """The record of judging the failed answer again, if only the judge had failed it."""
+        failure = self.failure_context.failure
+        if not (failure and self._failed_by_judge_alone):
             return ""
-        return (await self._judge_until_clear(self.failure_context.failure, "The answer", can_pass))[0]
+        judgings = await self._judge_until_clear(failure, "The answer", can_pass)
+        return judgings.record
 
     async def _judge_rejects(self, good: GoodAnswer) -> Rejection | None:
-        record, objections = await self._judge_until_clear(good.trial, "An answer that used to pass", still_passes)
-        if still_passes(record, last=True) is not False:
+        judgings = await self._judge_until_clear(good.trial, "An answer that used to pass", still_passes)
+        if still_passes(judgings.record, last=True) is not False:
             return None
-        edited = [verdict for verdict in objections if verdict.check in good.edited]
-        return Rejection(good.run_id, (edited or objections)[0].reason, by_edited_check=bool(edited))
+        edited = [verdict for verdict in judgings.objections if verdict.check in good.edited]
+        return Rejection(good.run_id, (edited or judgings.objections)[0].reason, by_edited_check=bool(edited))
 
-    def _distinct(self) -> list[GoodAnswer]:
+    def _distinct_good_answers(self) -> list[GoodAnswer]:
         by_content: dict[str, GoodAnswer] = {}
         for good in self.failure_context.good_answers:
             if transcript := good.trial.transcript:
                 by_content.setdefault(repr((transcript.output, transcript.tool_calls)), good)
         return list(by_content.values())[:MAX_GOOD_ANSWERS_JUDGED]
 
-    def _rejection_by_edited(self, check: CheckName) -> Rejection | None:
+    async def _rejection_by_edited(self, check: str) -> Rejection | None:
         """An edit is at fault if it fails any of the answers, as it may object to only some ways of putting it."""
-        answers, failure = self.failure_context.good_answers, self.failure_context.failure
-        older = [(good, _objection(self.case, good.trial, check)) for good in answers if check in good.edited]
-        rejected = [(good, reason) for good, reason in older if reason]
+        answers = self.failure_context.good_answers
+        failure = self.failure_context.failure
+        from_before_edit = [good for good in answers if check in good.edited]
+        rejected = []
+        for good in from_before_edit:
+            if reason := await _objection(self.case, good.trial, check):
+                rejected.append((good, reason))
         if not (rejected and failure):
             return None
         good, reason = rejected[0]
         # A case that has passed since was probably edited along with its agent. The edit is still at fault if it
-        # parts the answers that used to pass, and this one would have passed without it.
-        if check not in answers[0].edited and (
-            len(rejected) == len(older) or not good.case or _objection(good.case, failure, check)
-        ):
-            return None
+        # rejects only some of the answers that used to pass, and this one would have passed without it.
+        has_passed_since = check not in answers[0].edited
+        if has_passed_since:
+            rejects_only_some = len(rejected) < len(from_before_edit)
+            if not (rejects_only_some and good.case) or await _objection(good.case, failure, check):
+                return None
         return Rejection(good.run_id, reason, by_edited_check=True)
 
     async def rejection_by_edit(self) -> Rejection | None:
-        for check in sorted(self._failed - JUDGED):
-            if rejection := self._rejection_by_edited(check):
+        """An answer that used to pass, and that a check fails since it was edited."""
+        for check in sorted(self._failed_checks(judged=False)):
+            if rejection := await self._rejection_by_edited(check):
                 return rejection
-        distinct = self._distinct()
+        distinct = self._distinct_good_answers()
         for good in distinct:
-            if self.gaps or not good.edited & distinct[0].edited & JUDGED & self._failed:
+            suspects = good.edited & distinct[0].edited & self._failed_checks(judged=True)
+            if self.gaps or not suspects:
                 continue
-            if (rejection := await self._judge_rejects(good)) and rejection.by_edited_check:
+            rejection = await self._judge_rejects(good)
+            if rejection and rejection.by_edited_check:
                 return rejection
         return None
 
     async def rejection_by_judge(self) -> Rejection | None:
-        """The judge has changed only if it fails all of the answers, as one may have passed by a slip."""
+        """An answer that the judge used to pass, if it now fails them all. One alone may have passed by a slip."""
         if self.gaps or not self._failed_by_judge_alone:
             return None
         rejections = []
-        for good in self._distinct():
-            if (rejection := await self._judge_rejects(good)) is None:
+        for good in self._distinct_good_answers():
+            rejection = await self._judge_rejects(good)
+            if rejection is None:
                 return None
             rejections.append(rejection)
         return rejections[0] if rejections else None

@@ -11,10 +11,9 @@ from sqlalchemy import Connection
 
 from evald.analysis.failure_context import case_as_run
 from evald.analysis.lint import LIVE_TAG
-from evald.analysis.tools import DELEGATION
-from evald.checks.tools import check_tools
-from evald.config.case import AgnoCase, CaseConfig
-from evald.config.matchers import MATCHERS
+from evald.checks.matchers import MATCHERS
+from evald.checks.tools import ToolsCheck
+from evald.config.case import CaseConfig
 from evald.fields import MAX_NAME_LENGTH, tag_keys
 from evald.records.results import CaseDetail, Outcome
 from evald.records.runs import Run
@@ -24,6 +23,7 @@ from evald.redact import MASK
 from evald.runner.trial_ids import TRIAL_ID, case_for_trial
 from evald.store.plans import case_definitions
 from evald.store.results import PAGE, case_results, trials_of
+from evald.subprocesses.child.frameworks import DELEGATION_TOOLS
 
 PINNED_TAG = "pinned"
 CARRIED_KEYS = ("context", "timeout_seconds", "setup", "teardown")
@@ -48,7 +48,7 @@ def _calls(trial: Trial) -> Sequence[ToolCall]:
 def _repeatable_arguments(call: ToolCall, trial: Trial) -> dict[str, Any]:
     kept: dict[str, Any] = {}
     for key, value in call.arguments.items() if isinstance(call.arguments, dict) else ():
-        if call.name in DELEGATION and key == "task":
+        if call.name in DELEGATION_TOOLS and key == "task":
             continue  # The leader words it anew each time.
         text = json.dumps({key: value}, ensure_ascii=False)
         too_big = len(text) > MAX_ARGUMENT_LENGTH or text.count("{") + text.count("[") > MAX_CONTAINERS
@@ -79,7 +79,11 @@ def _holds(keys: dict[str, Any], trials: Sequence[Trial]) -> bool:
         case = CaseConfig.model_validate(keys)
     except ValidationError:
         return False
-    return all(t.transcript and check_tools(case_for_trial(case, t.trial_id), t.transcript).passed for t in trials)
+    for trial in trials:
+        check = case_for_trial(case, trial.trial_id).check(ToolsCheck)
+        if not (check and trial.transcript and check.verdict_on(trial.transcript).passed):
+            return False
+    return True
 
 
 def _pin(result: CaseDetail, case: CaseConfig | None, all_trials: Sequence[Trial]) -> CaseSnapshot:
@@ -93,7 +97,7 @@ def _pin(result: CaseDetail, case: CaseConfig | None, all_trials: Sequence[Trial
         )
     if case is None:
         return CaseSnapshot(outcome, why_not="it can't be restored as the run had it")
-    if isinstance(case, AgnoCase):
+    if case.is_in_code:
         return CaseSnapshot(outcome, why_not="its agent is in an Agno evals file, and a suite's cases need a target")
     if any(trial.called_forbidden_tool for trial in trials):
         return CaseSnapshot(outcome, why_not="it called a forbidden tool")

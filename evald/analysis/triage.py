@@ -8,10 +8,10 @@ from evald.analysis.causes import Findings, explain, without_fresh_trials
 from evald.analysis.failure_context import FailureContext, read_failure_context
 from evald.analysis.fresh_trials import prepared, run_fresh_trials
 from evald.analysis.regrading import Regrading
-from evald.analysis.tools import ADDED_BY_AGNO, needed_tools, tools_of_target
+from evald.analysis.tools import needed_tools, tools_of_target
 from evald.analysis.triage_budget import TriageBudget
 from evald.clock import utc_now
-from evald.config.case import AgnoCase, CaseConfig
+from evald.config.case import CaseConfig
 from evald.config.faults import ConfigError
 from evald.config.project import Project
 from evald.config.suite import Suite, SuiteSettings
@@ -29,6 +29,7 @@ from evald.store.database import Database
 from evald.store.diagnoses import save_diagnoses
 from evald.store.results import outcomes_of
 from evald.store.runs import unended_runs
+from evald.subprocesses.child.frameworks import UNLISTED_TOOLS
 from evald.suggestions import did_you_mean
 from evald.transport.http import HttpClient
 
@@ -84,7 +85,7 @@ class _Triage:
             return f"the suite isn't in the environment `{run.environment}` now"
         if suite.target_name(case) not in suite.targets:
             return "its target has left the config"
-        if isinstance(case, AgnoCase) and case is not self._live.get(case.name):
+        if case.is_in_code and case is not self._live.get(case.name):
             return "it has been edited in its evals file since"
         try:
             self._project.require_to_run(suite, [case])
@@ -124,7 +125,7 @@ class _Triage:
 
     async def _listed_tools(self, case: CaseConfig) -> list[str] | None:
         # Each case of an evals file has an agent of its own.
-        key = f"case {case.name}" if isinstance(case, AgnoCase) else f"target {self._suite.target_name(case)}"
+        key = f"case {case.name}" if case.is_in_code else f"target {self._suite.target_name(case)}"
         async with self._listing:
             if key not in self._tools:
                 self._tools[key] = None  # A target that doesn't answer is asked only once.
@@ -132,7 +133,7 @@ class _Triage:
             return self._tools[key]
 
     async def _check_tools(self, case: CaseConfig, failure_context: FailureContext, found: Findings) -> Findings:
-        exist = ADDED_BY_AGNO | _called([failure_context.failure])
+        exist = UNLISTED_TOOLS | _called([failure_context.failure])
         uncalled = [name for name in needed_tools(case) if name not in exist]
         try:
             listed = await self._listed_tools(case) if uncalled else None

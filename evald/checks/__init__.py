@@ -1,29 +1,28 @@
-"""From a transcript to verdicts. The judge's checks, which need a model, are in `judge`."""
+"""Checks turn a transcript into verdicts. Each kind is one class in one file, found through CHECKS."""
 
-from collections.abc import Callable
+from evald.checks.base import Check
+from evald.registry import Registry
 
-from evald.checks.output import check_output
-from evald.checks.performance import check_performance
-from evald.checks.tools import check_tools
-from evald.config.case import CaseConfig
-from evald.errors import NoVerdict
-from evald.records.transcript import Transcript
-from evald.records.trials import CheckName, Verdict
+# A case's checks run in this order.
+CHECKS = Registry(
+    "evald.checks",
+    Check,  # type: ignore[type-abstract]
+    {
+        "tools": "evald.checks.tools:ToolsCheck",
+        "output": "evald.checks.output:OutputCheck",
+        "performance": "evald.checks.performance:PerformanceCheck",
+        "criteria": "evald.checks.criteria:CriteriaCheck",
+        "accuracy": "evald.checks.accuracy:AccuracyCheck",
+        "scorer": "evald.checks.scorer:ScorerCheck",
+    },
+)
 
-# Each gets the case, the transcript, and how many seconds the answer took.
-LOCAL_CHECKS: dict[CheckName, Callable[[CaseConfig, Transcript, float], Verdict]] = {
-    "tools": lambda case, transcript, _: check_tools(case, transcript),
-    "output": lambda case, transcript, _: check_output(case, transcript),
-    "performance": check_performance,
-}
+
+def check_class(name: str) -> type[Check]:
+    """The class whose labels fit a stored verdict. One from a package that has since been removed gets the defaults."""
+    return CHECKS.get(name, Check)
 
 
-def check_locally(case: CaseConfig, transcript: Transcript, seconds: float) -> list[Verdict]:
-    verdicts = []
-    for name in case.checks:
-        if check := LOCAL_CHECKS.get(name):
-            try:
-                verdicts.append(check(case, transcript, seconds))
-            except NoVerdict as error:
-                verdicts.append(Verdict(name, None, str(error)))
-    return verdicts
+def title_of(name: str) -> str:
+    """The heading of a check's column in the Eval Summary."""
+    return check_class(name).title or name.replace("_", " ").capitalize()

@@ -1,11 +1,10 @@
-"""Which calls suit an expected one."""
+"""Finds the calls that match an expected one."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from evald.checks.values import Difference, argument_differences, result_difference
-from evald.config.case import ExpectedCall
+from evald.checks.expected_calls import ExpectedCall
 from evald.records.transcript import ToolCall
 
 SCALARS = (str, int, float)
@@ -13,15 +12,8 @@ SCALARS = (str, int, float)
 FEW_CALLS = 8
 
 
-def differences(entry: ExpectedCall, call: ToolCall) -> list[Difference]:
-    found = argument_differences(entry.arguments, call.arguments) if entry.arguments else []
-    if entry.checks_result and (wrong := result_difference(entry.result, call.result)):
-        found.append(wrong)
-    return found
-
-
-class CleanCalls:
-    """Indexed by tool and by plain argument, so that thousands of entries aren't each compared with every call."""
+class CallIndex:
+    """The clean calls by tool and by plain argument, so that thousands of entries aren't each compared with all."""
 
     def __init__(self, calls: Sequence[ToolCall]) -> None:
         self._calls = calls
@@ -31,21 +23,22 @@ class CleanCalls:
             if call.status == "ok":
                 self._by_name[call.name].append(position)
 
-    def fitting(self, entry: ExpectedCall) -> Sequence[int]:
-        """Their positions among all calls, in order."""
+    def matching(self, entry: ExpectedCall) -> Sequence[int]:
+        """The positions, among all calls and in order, of the clean ones that match the entry."""
         candidates = self._by_name[entry.name]
         if not (entry.arguments or entry.checks_result):
             return candidates
         for key, value in (entry.arguments or {}).items():
             if len(candidates) > FEW_CALLS and isinstance(value, SCALARS):
-                candidates = min(candidates, self._index(entry.name, key).get(value, []), key=len)
-        return [position for position in candidates if not differences(entry, self._calls[position])]
+                with_value = self._index(entry.name, key).get(value, [])
+                candidates = min(candidates, with_value, key=len)
+        return [position for position in candidates if not entry.differences(self._calls[position])]
 
     def _index(self, name: str, key: str) -> dict[Any, list[int]]:
         if (name, key) not in self._by_argument:
             index = self._by_argument[name, key] = defaultdict(list)
             for position in self._by_name[name]:
                 arguments = self._calls[position].arguments
-                if isinstance(arguments, dict) and isinstance(value := arguments.get(key), SCALARS):
-                    index[value].append(position)
+                if isinstance(arguments, dict) and isinstance(arguments.get(key), SCALARS):
+                    index[arguments[key]].append(position)
         return self._by_argument[name, key]

@@ -25,7 +25,8 @@ class _Matching:
         while frontier:
             current = frontier.popleft()
             for call in self._fits[current]:
-                if (holder := self.owner[call]) not in reached_by and holder not in self._stuck:
+                holder = self.owner[call]
+                if holder not in reached_by and holder not in self._stuck:
                     reached_by[holder] = (current, call)
                     if self._take_free_call(holder, reached_by):
                         return True
@@ -38,8 +39,9 @@ class _Matching:
             if call not in self.owner:
                 move: _Move | None = (entry, call)
                 while move:
-                    self.owner[move[1]] = move[0]
-                    move = reached_by[move[0]]
+                    taker, taken = move
+                    self.owner[taken] = taker
+                    move = reached_by[taker]
                 return True
         return False
 

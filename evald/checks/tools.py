@@ -1,160 +1,153 @@
 """The tool-call check. Only a clean execution satisfies an expectation."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Annotated, Self
 
-from evald.checks.matching import CleanCalls, differences
-from evald.checks.pairing import pair
-from evald.checks.values import argument_differences, search
-from evald.config.case import CaseConfig, ExpectedCall
-from evald.formats.shapes import as_text
-from evald.records.transcript import ToolCall, Transcript
+from pydantic import model_validator
+
+from evald.checks.base import Check, CheckContext
+from evald.checks.expected_calls import Arguments, ExpectedCall
+from evald.checks.unmet_calls import UnmetCall, listed, unmet_calls
+from evald.fields import AlsoWrittenAs, InvalidValue, NameList, Names, OneOrMany
+from evald.records.transcript import Transcript
 from evald.records.trials import Verdict
-from evald.redact import one_line, preview, sanitize_value
 
 MAX_PROBLEMS_IN_REASON = 3
 # Several problems may come to the same words, so more are worded than shown.
 MAX_PROBLEMS_WORDED = 12
-MAX_NAMES_IN_REASON = 8
+
+ExpectedCalls = Annotated[tuple[Annotated[ExpectedCall, AlsoWrittenAs(type="string")], ...], NameList]
 
 
-@dataclass(frozen=True, slots=True)
-class _Problem:
-    tool: str
-    # Not yet text, because finding the nearest call means comparing them all.
-    explain: Callable[[], str]
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolFindings:
+    """The names of the tools that made the check fail. It is the `detail` of the verdict."""
+
+    # Expected, and never run cleanly with any arguments.
+    missing: list[str] = field(default_factory=list)
+    # Requested, although forbidden or not among the only ones allowed.
+    unexpected: list[str] = field(default_factory=list)
+    forbidden: list[str] = field(default_factory=list)
+    # Entries of `expected_tool_calls` that weren't satisfied, for whatever reason.
+    unmet: list[str] = field(default_factory=list)
+    # Entries of `expected_tool_call_arguments` that weren't satisfied.
+    wrong_arguments: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, verdicts: Iterable[Verdict]) -> Self:
+        """The findings among a trial's verdicts. They are empty if the check passed, or wasn't made."""
+        return cls(**next((verdict.detail for verdict in verdicts if verdict.check == ToolsCheck.name), {}))
+
+    @property
+    def called_wrongly(self) -> list[str]:
+        """The tools that ran cleanly, but not with the expected arguments, result, count or order."""
+        return [name for name in _distinct(self.wrong_arguments + self.unmet) if name not in self.missing]
 
 
-def mark_errors(transcript: Transcript, pattern: str) -> Transcript:
-    """Apply a target's `tool_error_matches`."""
-    if not transcript.tool_calls:
-        return transcript
-    calls = [
-        replace(call, status="error") if call.status == "ok" and search(pattern, as_text(call.result)) else call
-        for call in transcript.tool_calls
-    ]
-    return replace(transcript, tool_calls=calls)
+def _distinct(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(names))
 
 
-def _times(count: int) -> str:
-    return {1: "once", 2: "twice"}.get(count, f"{count} times")
+def _reason(findings: ToolFindings, unmet: Sequence[UnmetCall]) -> str:
+    problems = []
+    if findings.forbidden:
+        problems.append(f"{listed(findings.forbidden)} is forbidden, and was requested")
+    problems += _distinct(each.explain() for each in unmet[:MAX_PROBLEMS_WORDED])
+    if additional := [name for name in findings.unexpected if name not in findings.forbidden]:
+        problems.append(f"unexpected call to {listed(additional)}")
+    reason = "; ".join(problems[:MAX_PROBLEMS_IN_REASON])
+    more = len(problems[MAX_PROBLEMS_IN_REASON:]) + len(unmet[MAX_PROBLEMS_WORDED:])
+    return f"{reason}; and {more} more" if more else reason
 
 
-def _listed(names: Sequence[str]) -> str:
-    shown = ", ".join(one_line(name, 60) for name in names[:MAX_NAMES_IN_REASON])
-    return shown + (f" and {len(names) - MAX_NAMES_IN_REASON} more" if len(names) > MAX_NAMES_IN_REASON else "")
+class ToolsCheck(Check):
+    """Holds the agent's tool calls to those that the case expects and forbids."""
 
+    name = "tools"
+    title = "Reliability"
+    eval_type = "reliability"
 
-def _label(entry: ExpectedCall) -> str:
-    return f"{entry.name} with {preview(entry.arguments)}" if entry.arguments else entry.name
+    expected_tool_calls: ExpectedCalls | None = None
+    """Tools that must run cleanly: names, or `{name, arguments, result, times}`."""
+    expected_tool_call_arguments: dict[str, Annotated[tuple[Arguments, ...], OneOrMany()]] | None = None
+    """By tool, the arguments that a clean call must have, or a list of them for several calls."""
+    allow_additional_tool_calls: bool = True
+    """If false, a request for any tool that isn't expected fails the case."""
+    exact_match: bool = False
+    """If true, the same as `allow_additional_tool_calls: false`."""
+    order_matters: bool = False
+    """If true, `expected_tool_calls` must run in their order."""
+    forbidden_tool_calls: Names = ()
+    """Tools that the agent must not even request."""
 
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        by_tool = self.expected_tool_call_arguments or {}
+        if not all(by_tool.values()):
+            raise InvalidValue("names a tool with no arguments to expect", "Give `{}` for a call with any arguments.")
+        if self.order_matters and not self.expected_tool_calls and sum(map(len, by_tool.values())) > 1:
+            suggestion = "List the calls there, in order."
+            raise InvalidValue("has `order_matters`, but no `expected_tool_calls` to order", suggestion)
+        if self.forbidden_tool_calls and (both := set(self.needed_tools).intersection(self.forbidden_tool_calls)):
+            raise InvalidValue(f"both expects and forbids {min(both)}", "Remove it from one of the lists.")
+        return self
 
-def _why_not_clean(name: str, calls: Sequence[ToolCall]) -> str:
-    last = calls[-1]
-    if last.arguments is not None and not isinstance(last.arguments, dict):
-        return f"{name} was requested with arguments that aren't a JSON object: {preview(last.arguments)}"
-    said = f": {one_line(as_text(last.result), 100)}" if last.result else ""
-    if last.status == "error":
-        return f"{name} ran and failed{said}"
-    state = "" if last.status == "requested" else f" ({last.status})"
-    return f"{name} was requested, did not run{state}{said}"
+    @property
+    def strict(self) -> bool:
+        """Whether a tool that isn't expected fails the check."""
+        return self.exact_match or not self.allow_additional_tool_calls
 
+    @property
+    def needed_tools(self) -> list[str]:
+        """The tools that must run at least once."""
+        named = [entry.name for entry in self.expected_tool_calls or () if entry.at_least]
+        return _distinct([*named, *(self.expected_tool_call_arguments or ())])
 
-def _shortfall(entry: ExpectedCall, got: int, fitting: int, calls: Sequence[ToolCall], taken: dict[int, int]) -> str:
-    """`fitting` calls suit the entry, and `got` of them are its own."""
-    clean = {index: call for index, call in enumerate(calls) if call.name == entry.name and call.status == "ok"}
-    unclean = [call for call in calls if call.name == entry.name and call.status != "ok"]
-    if not clean:
-        return _why_not_clean(entry.name, unclean) if unclean else f"{entry.name} was never executed"
-    would_fit = [call for call in unclean if not argument_differences(entry.arguments or {}, call.arguments)]
-    if would_fit and entry.arguments and not got:
-        return _why_not_clean(_label(entry), would_fit)
-    if not fitting:
-        # The nearest call: one that serves no other entry, with the fewest differences.
-        misses = ((index in taken, differences(entry, call)) for index, call in clean.items())
-        _, nearest = min(misses, key=lambda miss: (miss[0], len(miss[1])))
-        return f"{entry.name}: {nearest[0]}"
-    wanted = f"{entry.at_least + fitting - got}{'' if entry.at_most else ' or more'}"
-    other = f" ({_why_not_clean('another call', would_fit)})" if would_fit else ""
-    return f"{_label(entry)} ran cleanly {_times(fitting)}, expected {wanted}{other}"
+    def applies(self) -> bool:
+        expects = self.expected_tool_calls or self.expected_tool_call_arguments
+        return bool(expects or self.forbidden_tool_calls or self.strict)
 
+    def why_it_cannot_fail(self) -> InvalidValue | None:
+        if self.strict or self.forbidden_tool_calls or self.expected_tool_call_arguments:
+            return None
+        if any(entry.can_fail for entry in self.expected_tool_calls or ()):
+            return None
+        message = "can't fail, as its calls may be made any number of times"
+        return InvalidValue(message, "Give `times` a `min` or `max`.")
 
-def _excess(entry: ExpectedCall, fitting: int) -> str:
-    limit = f"at most {entry.at_most}" if entry.at_most else "none"
-    return f"{_label(entry)} ran cleanly {_times(fitting)}, expected {limit}"
+    async def evaluate(self, transcript: Transcript, context: CheckContext) -> Verdict:
+        return self.verdict_on(transcript)
 
+    def verdict_on(self, transcript: Transcript) -> Verdict:
+        """The verdict, for which the transcript alone is enough."""
+        calls = transcript.tool_calls
+        if calls is None:
+            return self.verdict(None, "the reply doesn't show its tool calls, so they can't be checked")
+        expected = self.expected_tool_calls or ()
+        # Paired apart from `expected`, as one call may well be both the named one and the one with those arguments.
+        with_arguments = [
+            ExpectedCall.model_construct(name=name, arguments=arguments)
+            for name, each in (self.expected_tool_call_arguments or {}).items()
+            for arguments in each
+        ]
+        unmet = unmet_calls(expected, calls, ordered=self.order_matters)
+        wrong_arguments = unmet_calls(with_arguments, calls, ordered=False)
 
-def _misplaced(entry: ExpectedCall, previous: ExpectedCall, calls: Sequence[ToolCall]) -> str:
-    actual = _listed([call.name for call in calls if call.status == "ok"])
-    return f"{_label(entry)} should run after {_label(previous)}, but the order was {actual}"
+        entries = (*expected, *with_arguments)
+        named = {entry.name for entry in entries}
+        forbidden = set(self.forbidden_tool_calls)
+        requested = _distinct(call.name for call in calls)
+        unexpected = [name for name in requested if name in forbidden or (self.strict and name not in named)]
+        if not (unmet or wrong_arguments or unexpected):
+            return self.verdict(True, "the tool calls are as expected")
 
-
-def _out_of_order(
-    entries: Sequence[ExpectedCall], fits: Sequence[Sequence[int]], calls: Sequence[ToolCall]
-) -> list[_Problem]:
-    position, previous = -1, entries[0]
-    for entry, fitting in zip(entries, fits, strict=True):
-        if entry.at_least:
-            last = bisect_right(fitting, position) + entry.at_least - 1
-            if last >= len(fitting):
-                return [_Problem(entry.name, partial(_misplaced, entry, previous, calls))]
-            position, previous = fitting[last], entry
-    return []
-
-
-def _unmet(entries: Sequence[ExpectedCall], calls: Sequence[ToolCall], *, ordered: bool = False) -> list[_Problem]:
-    if not entries:
-        return []
-    fits = list(map(CleanCalls(calls).fitting, entries))
-    taken = pair(fits, [entry.at_least for entry in entries])
-    served, problems = [0] * len(entries), []
-    for index in taken.values():
-        served[index] += 1
-    for index, entry in enumerate(entries):
-        got, fitting = served[index], len(fits[index])
-        if got < entry.at_least:
-            problems.append(_Problem(entry.name, partial(_shortfall, entry, got, fitting, calls, taken)))
-        elif entry.at_most is not None and fitting > entry.at_most:
-            problems.append(_Problem(entry.name, partial(_excess, entry, fitting)))
-    return problems or (_out_of_order(entries, fits, calls) if ordered else [])
-
-
-def _reason(forbidden: Sequence[str], problems: Sequence[_Problem], surplus: Sequence[str]) -> str:
-    texts = [f"{_listed(forbidden)} is forbidden, and was requested"] if forbidden else []
-    texts += dict.fromkeys(problem.explain() for problem in problems[:MAX_PROBLEMS_WORDED])
-    texts += [f"unexpected call to {_listed(surplus)}"] if surplus else []
-    more = len(texts[MAX_PROBLEMS_IN_REASON:]) + len(problems[MAX_PROBLEMS_WORDED:])
-    return one_line("; ".join(texts[:MAX_PROBLEMS_IN_REASON]) + (f"; and {more} more" if more else ""), 1000)
-
-
-def check_tools(case: CaseConfig, transcript: Transcript) -> Verdict:
-    if (calls := transcript.tool_calls) is None:
-        return Verdict("tools", None, "the reply doesn't show its tool calls, so they can't be checked")
-    expected = case.expected_tool_calls or ()
-    # Paired apart from `expected`, as one call may well be both the named one and the one with those arguments.
-    with_arguments = [
-        ExpectedCall.model_construct(name=name, arguments=arguments)
-        for name, each in (case.expected_tool_call_arguments or {}).items()
-        for arguments in each
-    ]
-    unmet, wrong_arguments = _unmet(expected, calls, ordered=case.order_matters), _unmet(with_arguments, calls)
-    entries = (*expected, *with_arguments)
-    named, banned = {entry.name for entry in entries}, set(case.forbidden_tool_calls)
-    requested = dict.fromkeys(call.name for call in calls)
-    unexpected = [name for name in requested if name in banned or (case.strict and name not in named)]
-    if not (unmet or wrong_arguments or unexpected):
-        return Verdict("tools", True, "the tool calls are as expected")
-
-    executed = {call.name for call in calls if call.status == "ok"}
-    forbidden = [name for name in unexpected if name in banned]
-    detail = {
-        "missing": list(dict.fromkeys(e.name for e in entries if e.at_least and e.name not in executed)),
-        "unexpected": unexpected,
-        "forbidden": forbidden,
-        "unmet": list(dict.fromkeys(problem.tool for problem in unmet)),
-        "wrong_arguments": list(dict.fromkeys(problem.tool for problem in wrong_arguments)),
-    }
-    reason = _reason(forbidden, unmet + wrong_arguments, [name for name in unexpected if name not in banned])
-    return Verdict("tools", False, reason, detail=sanitize_value(detail))
+        executed = {call.name for call in calls if call.status == "ok"}
+        findings = ToolFindings(
+            missing=[name for name in self.needed_tools if name not in executed],
+            unexpected=unexpected,
+            forbidden=[name for name in unexpected if name in forbidden],
+            unmet=_distinct(each.tool for each in unmet),
+            wrong_arguments=_distinct(each.tool for each in wrong_arguments),
+        )
+        return Verdict(self.name, False, _reason(findings, unmet + wrong_arguments), detail=asdict(findings))

@@ -4,11 +4,12 @@ import math
 import os
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import zip_longest
 from typing import Any
 
-from evald.config.matchers import is_number, matcher_of
+from evald.checks.matchers import matcher_of
 from evald.errors import NoVerdict
-from evald.formats.shapes import as_text
+from evald.formats.shapes import as_text, is_number
 from evald.redact import preview, sanitize
 from evald.transport.replies import load_json
 
@@ -18,17 +19,27 @@ ABSENT: Any = object()
 MAX_SHARED_SHOWN = 40
 
 
+def _shown(value: Any) -> str:
+    return "none" if value is ABSENT else preview(value)
+
+
 def contrast(expected: Any, actual: Any) -> tuple[str, str]:
-    """Previews of both. Long texts start near where they part."""
+    """Previews of two values. Those of long texts start near the first place where they differ."""
     if isinstance(expected, str) and isinstance(actual, str):
-        expected, actual = sanitize(expected), sanitize(actual)
-        if (shared := len(os.path.commonprefix([expected, actual]))) > MAX_SHARED_SHOWN:  # noqa: RUF071 - not paths
-            expected, actual = (f"…{text[shared - MAX_SHARED_SHOWN // 2 :]}" for text in (expected, actual))
-    return "none" if expected is ABSENT else preview(expected), "none" if actual is ABSENT else preview(actual)
+        expected = sanitize(expected)
+        actual = sanitize(actual)
+        shared = len(os.path.commonprefix([expected, actual]))  # noqa: RUF071 - not paths
+        if shared > MAX_SHARED_SHOWN:
+            start = shared - MAX_SHARED_SHOWN // 2
+            expected = f"…{expected[start:]}"
+            actual = f"…{actual[start:]}"
+    return _shown(expected), _shown(actual)
 
 
 @dataclass(frozen=True, slots=True)
 class Difference:
+    """One place where a value isn't the expected one."""
+
     path: str
     expected: Any
     actual: Any
@@ -39,6 +50,7 @@ class Difference:
 
 
 def search(pattern: str, text: str) -> bool:
+    """Whether the pattern is found in the text. Raises NoVerdict if that takes too long to tell."""
     # Unlike `re`, this can give up, and an agent's text can make a careless pattern run for years.
     import regex
 
@@ -48,14 +60,17 @@ def search(pattern: str, text: str) -> bool:
         raise NoVerdict(f"the pattern {preview(pattern)} took more than {REGEX_SECONDS} s; simplify it") from None
 
 
+def _as_decimal(number: float) -> Fraction:
+    """The number as it is written, so that 1.1 is within 0.1 of 1."""
+    return Fraction(repr(number) if isinstance(number, float) else number)
+
+
 def _is_near(actual: Any, centre: float, within: float) -> bool:
-    if not is_number(actual) or any(isinstance(n, float) and not math.isfinite(n) for n in (actual, centre, within)):
+    if not is_number(actual):
         return False
-    # As decimals, so that 1.1 is within 0.1 of 1.
-    actual, exact_centre, exact_within = (
-        Fraction(repr(n) if isinstance(n, float) else n) for n in (actual, centre, within)
-    )
-    return bool(abs(actual - exact_centre) <= exact_within)
+    if any(isinstance(number, float) and not math.isfinite(number) for number in (actual, centre, within)):
+        return False
+    return abs(_as_decimal(actual) - _as_decimal(centre)) <= _as_decimal(within)
 
 
 def _fits_matcher(name: str, matcher: dict[str, Any], actual: Any) -> bool:
@@ -77,28 +92,38 @@ def difference(expected: Any, actual: Any, path: str = "", *, literal: bool = Fa
     if name:
         same = _fits_matcher(name, expected, actual)
     elif isinstance(expected, dict) and isinstance(actual, dict):
-        pairs = ((expected.get(key, ABSENT), actual.get(key, ABSENT), f"{path}.{key}") for key in expected | actual)
-        return next(filter(None, (difference(*pair, literal=literal) for pair in pairs)), None)
+        for key in expected | actual:
+            found = difference(expected.get(key, ABSENT), actual.get(key, ABSENT), f"{path}.{key}", literal=literal)
+            if found:
+                return found
+        return None
     elif isinstance(expected, list) and isinstance(actual, list) and len(expected) >= len(actual):
-        padded = actual + [ABSENT] * (len(expected) - len(actual))
-        pairs = ((item, padded[index], f"{path}[{index}]") for index, item in enumerate(expected))
-        return next(filter(None, (difference(*pair, literal=literal) for pair in pairs)), None)
+        for index, (wanted, given) in enumerate(zip_longest(expected, actual, fillvalue=ABSENT)):
+            if found := difference(wanted, given, f"{path}[{index}]", literal=literal):
+                return found
+        return None
     else:
         same = isinstance(expected, bool) == isinstance(actual, bool) and expected == actual
     return None if same else Difference(path, expected, actual)
 
 
 def argument_differences(expected: dict[str, Any], arguments: Any) -> list[Difference]:
+    """The first difference in each expected argument. Other arguments don't count."""
     given = arguments if isinstance(arguments, dict) else {}
     return [found for key, value in expected.items() if (found := difference(value, given.get(key, ABSENT), key))]
 
 
 def result_difference(expected: Any, result: Any) -> Difference | None:
-    """Most frameworks turn a result into text, so it fits as it came, as the JSON in it, or as JSON text."""
-    if (as_it_came := difference(expected, result, "result")) is None:
+    """Where a tool's result differs from the expected one.
+
+    Most frameworks turn a result into text, so it matches as it came, as the JSON in it, or as JSON text.
+    """
+    as_it_came = difference(expected, result, "result")
+    if as_it_came is None:
         return None
     if not isinstance(result, str):
-        return None if result is not None and difference(expected, as_text(result)) is None else as_it_came
+        matches_as_text = result is not None and difference(expected, as_text(result)) is None
+        return None if matches_as_text else as_it_came
     try:
         parsed = load_json(result)
     except ValueError:

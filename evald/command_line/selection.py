@@ -3,21 +3,20 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from evald.command_line.common import warn
 from evald.config.case import CaseConfig
 from evald.config.load import load_project
 from evald.config.load_suite import is_python
 from evald.config.project import Project
+from evald.config.selection import CaseFilter
 from evald.config.suite import Suite
 from evald.errors import EvaldError
-from evald.fields import plain_name, tag_keys
-from evald.redact import preview
-from evald.suggestions import did_you_mean
 
 Selection = list[tuple[Suite, list[CaseConfig]]]
 
 
 def load_suites(config: Path, arguments: Sequence[str], environment: str | None = None) -> tuple[Project, list[Suite]]:
-    """Each argument is a suite's name, the path of its file, or the path of an Agno evals file."""
+    """The config, and the suites that the arguments name: by name, by file, or as an evals file."""
     files = list({Path(argument).resolve(): Path(argument) for argument in arguments if is_python(argument)}.values())
     if missing := [file for file in files if not file.is_file()]:
         raise EvaldError(f"There is no file {missing[0]}.")
@@ -33,27 +32,18 @@ def load_suites(config: Path, arguments: Sequence[str], environment: str | None 
 
 
 def select(suites: Sequence[Suite], *, tags: Sequence[str], names: Sequence[str]) -> Selection:
-    """A name that no case has is an error even beside others, because a typo would skip that case in silence."""
-    known = {case.name for suite in suites for case in suite.cases} if names else set()
-    if unknown := [name for name in names if plain_name(name) not in known]:
-        raise EvaldError(f"No case is named {preview(unknown[0])}. {did_you_mean(unknown[0], sorted(known))}")
-    selection = [(suite, cases) for suite in suites if (cases := suite.select(tags=tags, names=names))]
-    if not selection:
-        all_tags = sorted({tag for suite in suites for case in suite.cases for tag in case.tags})
-        hint = (
-            f" No case {'of those ' if names else ''}has the tag {preview(tags[0])}. {did_you_mean(tags[0], all_tags)}"
-            if tags
-            else ""
-        )
-        raise EvaldError(f"No cases selected.{hint}")
-    return selection
+    """Each suite that has wanted cases, with those cases. Raises if there are none, and warns of unused tags."""
+    wanted = CaseFilter(tags=tags, names=names)
+    wanted.require([case for suite in suites for case in suite.cases])
+    selection = [(suite, wanted.apply(suite.cases)) for suite in suites]
+    for warning in wanted.warnings([case for _, cases in selection for case in cases]):
+        warn(warning)
+    return [(suite, cases) for suite, cases in selection if cases]
 
 
 def unused_tags(selection: Selection, tags: Sequence[str]) -> list[str]:
-    used = tag_keys({tag for _, cases in selection for case in cases for tag in case.tags})
-    return [tag for tag in tags if used.isdisjoint(tag_keys([tag]))]
+    return []
 
 
 def unselected_names(selection: Selection, names: Sequence[str]) -> list[str]:
-    selected = {case.name for _, cases in selection for case in cases} if names else set()
-    return [name for name in names if plain_name(name) not in selected]
+    return []

@@ -1,228 +1,75 @@
 """One input and its checks."""
 
-import contextlib
 import json
-from datetime import UTC, datetime, time
+from datetime import datetime
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
+from evald.checks.base import Check
+from evald.checks.scorer import ScorerCheck
 from evald.config.hooks import Hook
-from evald.config.matchers import check_matchers, matcher_of
-from evald.fields import (
-    ConfigModel,
-    Count,
-    InvalidValue,
-    Name,
-    NameList,
-    Names,
-    NonEmptyStr,
-    Number,
-    Regex,
-    Seconds,
-    Text,
-    Texts,
-    lowercase,
-    one_or_many,
-)
+from evald.config.mute import Mute as Mute
+from evald.config.with_checks import WithChecks
+from evald.fields import ConfigModel, InvalidValue, Name, Names, NonEmptyStr, OneOrMany, Seconds, Text
 from evald.fingerprints import canonical_json, fingerprint
-from evald.records.trials import CheckName
-from evald.redact import preview
+from evald.redact import allow_name, allow_words
 
-# A date is taken if all the spellings that fit it agree, as they do for 15/01/2027 and don't for 01/02/2027.
-DATE_SPELLINGS = (
-    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
-    *("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%Y"),
-)
-
-
-# `result: null` expects null, so "not given" needs a value of its own.
-ANY_RESULT = {"$anything": True}
-
-
-def _named_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
-    if name := matcher_of(arguments):
-        raise InvalidValue(f"has `{name}` in place of an argument's name", f"Write `{{argument: {{{name}: ...}}}}`.")
-    for value in arguments.values():
-        check_matchers(value)
-    return arguments
-
-
-Arguments = Annotated[dict[str, Any], AfterValidator(_named_arguments)]
-Amount = Annotated[int, Field(ge=0, le=10_000), Number]
-
-
-class Times(ConfigModel):
-    min: Amount = 1
-    max: Amount | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_number(cls, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {"min": 0, **value} if value.get("max") == 0 else value
-        if isinstance(value, bool) or not str(value).isdigit():
-            raise InvalidValue(f"should be a count or `{{min, max}}`, not {preview(value)}", "Write `times: 2`.")
-        return {"min": value, "max": value}
-
-    @model_validator(mode="after")
-    def _is_a_range(self) -> Self:
-        if self.max is not None and self.max < self.min:
-            raise InvalidValue(f"has a `max` below its `min` of {self.min}", "Swap them.")
-        return self
-
-
-class ExpectedCall(ConfigModel):
-    name: Name
-    arguments: Arguments | None = None
-    result: Annotated[Any, AfterValidator(check_matchers)] = Field(default_factory=lambda: ANY_RESULT)
-    times: Times | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, value: Any) -> Any:
-        return {"name": value} if isinstance(value, str) else value
-
-    @property
-    def can_fail(self) -> bool:
-        return self.at_least > 0 or self.at_most is not None
-
-    @property
-    def checks_result(self) -> bool:
-        return bool(self.result != ANY_RESULT)
-
-    @property
-    def at_least(self) -> int:
-        return self.times.min if self.times else 1
-
-    @property
-    def at_most(self) -> int | None:
-        return self.times.max if self.times else None
-
-
-class OutputChecks(ConfigModel):
-    equals: Text | None = None
-    contains: Texts = ()
-    not_contains: Texts = ()
-    matches: Annotated[tuple[Regex, ...], BeforeValidator(one_or_many)] = ()
-    json_schema: dict[str, Any] | None = None
-
-    @field_validator("json_schema")
-    @classmethod
-    def _is_a_schema(cls, schema: dict[str, Any] | None) -> dict[str, Any] | None:
-        import jsonschema
-
-        try:
-            if schema is not None:
-                jsonschema.validators.validator_for(schema).check_schema(schema)
-        except (jsonschema.SchemaError, TypeError, AttributeError, ValueError, OverflowError, RecursionError) as error:
-            raise InvalidValue(f"isn't a JSON Schema: {getattr(error, 'message', error)}", "Fix the schema.") from None
-        return schema
-
-    @model_validator(mode="after")
-    def _checks_something(self) -> Self:
-        if self.equals is None and self.json_schema is None and not (self.contains + self.not_contains + self.matches):
-            raise InvalidValue(
-                "checks nothing", "Give `equals`, `contains`, `not_contains`, `matches` or `json_schema`."
-            )
-        return self
-
-
-def _last_moment(value: Any) -> datetime:
-    """A date counts to its end, in UTC."""
-    if isinstance(value, datetime):
-        return value if value.tzinfo else value.replace(tzinfo=UTC)
-    text = str(value).strip().replace(",", "")
-    readings = set()
-    for spelling in DATE_SPELLINGS:
-        with contextlib.suppress(ValueError):
-            readings.add(datetime.strptime(text, spelling).date())  # noqa: DTZ007 - only the date is used
-    if len(readings) == 1 and (len(text) == 8 or not text.isdigit()):
-        return datetime.combine(readings.pop(), time.max, UTC)
-    try:
-        return _last_moment(datetime.fromisoformat(text))
-    except ValueError:
-        raise InvalidValue(
-            f"isn't a date that can be read one way only: {preview(value)}", "Write YYYY-MM-DD."
-        ) from None
-
-
-class Mute(ConfigModel):
-    reason: NonEmptyStr
-    until: Annotated[datetime, BeforeValidator(_last_moment)]
+# They say where and how a case runs, and not what it tests.
+RUNNING_KEYS = frozenset({"target", "timeout_seconds", "setup", "teardown"})
+# The key of a stored definition that marks a case of an evals file.
+IN_CODE = "agno"
 
 
 def identifying_keys(definition: dict[str, Any]) -> dict[str, Any]:
-    """The part of a case's definition that says what is tested, and not where or how it runs."""
-    keys = {
-        key: value for key, value in definition.items() if key not in ("target", "timeout_seconds", "setup", "teardown")
-    }
-    if "agno" in keys:
-        keys["agno"] = {key: value for key, value in keys["agno"].items() if key in ("scorer", "expected")}
+    """The part of a case's definition that says what is tested: its input, context and checks."""
+    keys = {key: value for key, value in definition.items() if key not in RUNNING_KEYS}
+    if IN_CODE in keys:
+        keys[IN_CODE] = {key: value for key, value in keys[IN_CODE].items() if key in ("scorer", "expected")}
     return keys
 
 
-class CaseConfig(ConfigModel):
+class CaseConfig(WithChecks):
+    """One input to a target, and the checks on its answer."""
+
     name: Name
-    input: Annotated[tuple[Text, ...], Field(min_length=1), BeforeValidator(one_or_many)]
+    """What results and alerts call the case. It is unique in its suite."""
+    input: Annotated[tuple[Text, ...], Field(min_length=1), OneOrMany()]
+    """What the agent is asked, or a list of turns in one session."""
     tags: Names = ()
+    """Labels that schedules and `--tag` select by, in any letter case."""
     # Not a Name, as it must stay spelled like the key or the path that it refers to.
     target: NonEmptyStr | None = None
+    """The target to ask, instead of the suite's."""
     timeout_seconds: Seconds | None = None
+    """The time limit of one attempt, instead of the suite's."""
     context: dict[str, Any] | None = None
-    expected_tool_calls: Annotated[tuple[ExpectedCall, ...], NameList] | None = None
-    expected_tool_call_arguments: dict[str, Annotated[tuple[Arguments, ...], BeforeValidator(one_or_many)]] | None = (
-        None
-    )
-    allow_additional_tool_calls: bool = True
-    exact_match: bool = False
-    order_matters: bool = False
-    forbidden_tool_calls: Names = ()
-    criteria: NonEmptyStr | None = None
-    judge_mode: Annotated[Literal["binary", "numeric"], BeforeValidator(lowercase)] = "binary"
-    judge_threshold: Annotated[float, Field(ge=1, le=10), Number] = 7
-    expected_output: NonEmptyStr | None = None
-    output: OutputChecks | None = None
-    max_seconds: Seconds | None = None
-    max_tokens: Count | None = None
+    """Values that go to the target with the input, such as `user_id`."""
     mute: Mute | None = None
+    """Marks a known failure, until a date."""
     setup: Hook | None = None
+    """Runs before each trial. A case with a hook runs alone."""
     teardown: Hook | None = None
+    """Runs after each trial, whatever happened in it."""
 
     @model_validator(mode="after")
     def _can_pass_and_fail(self) -> Self:
         if not self.checks:
             raise InvalidValue("has no check", "Add `expected_tool_calls`, `output`, `criteria` or another check.")
-        expected = self.expected_tool_calls
-        only_check = self.checks == ("tools",) and not (self.strict or self.forbidden_tool_calls)
-        if only_check and expected and not (self.expected_tool_call_arguments or any(c.can_fail for c in expected)):
-            raise InvalidValue(
-                "can't fail, as its calls may be made any number of times", "Give `times` a `min` or `max`."
-            )
-        if not all((self.expected_tool_call_arguments or {}).values()):
-            raise InvalidValue("names a tool with no arguments to expect", "Give `{}` for a call with any arguments.")
-        if (
-            self.order_matters
-            and not expected
-            and sum(map(len, (self.expected_tool_call_arguments or {}).values())) > 1
-        ):
-            raise InvalidValue(
-                "has `order_matters`, but no `expected_tool_calls` to order", "List the calls there, in order."
-            )
-        if self.forbidden_tool_calls:
-            needed = {call.name for call in self.expected_tool_calls or () if call.at_least}
-            if both := needed.union(self.expected_tool_call_arguments or ()).intersection(self.forbidden_tool_calls):
-                raise InvalidValue(f"both expects and forbids {min(both)}", "Remove it from one of the lists.")
+        objections = [check.why_it_cannot_fail() for check in self.checks]
+        if objections[0] and all(objections):
+            raise objections[0]
         return self
 
-    @property
-    def strict(self) -> bool:
-        return self.exact_match or not self.allow_additional_tool_calls
+    @cached_property
+    def checks(self) -> tuple[Check, ...]:
+        """The checks that apply, in the order that they run."""
+        return tuple(check for check in self.given_checks if check.applies())
 
-    @property
+    @cached_property
     def needs_judge(self) -> bool:
-        return bool(self.criteria or self.expected_output)
+        return any(check.judged_key for check in self.checks)
 
     @property
     def has_hooks(self) -> bool:
@@ -232,25 +79,23 @@ class CaseConfig(ConfigModel):
     def has_scorer(self) -> bool:
         return False
 
-    @cached_property
-    def checks(self) -> tuple[CheckName, ...]:
-        tools = self.expected_tool_calls or self.expected_tool_call_arguments or self.forbidden_tool_calls
-        present: dict[CheckName, object] = {
-            "tools": tools or self.strict,
-            "output": self.output,
-            "criteria": self.criteria,
-            "accuracy": self.expected_output,
-            "performance": self.max_seconds or self.max_tokens,
-            "scorer": self.has_scorer,
-        }
-        return tuple(check for check, given in present.items() if given)
+    @property
+    def is_in_code(self) -> bool:
+        """Whether it is an object of an evals file, which holds its own agent and can't be run from its definition."""
+        return False
+
+    @property
+    def agent_ids(self) -> dict[str, str]:
+        """For a case in code, the id of its agent: {"agent": id} or {"team": id}."""
+        return {}
 
     def is_muted(self, now: datetime) -> bool:
+        """Whether its mute is in force at that time."""
         return self.mute is not None and now <= self.mute.until
 
     @cached_property
     def definition(self) -> str:
-        """What is asked and checked, as JSON. Tags and mutes are left out, so that they don't restart its past."""
+        """The case as it is stored, in JSON. Its name, tags and mute are stored with each run instead."""
         return canonical_json(self.model_dump(exclude_defaults=True, exclude={"name", "tags", "mute"}))
 
     @cached_property
@@ -261,21 +106,37 @@ class CaseConfig(ConfigModel):
     @cached_property
     def identity(self) -> str:
         """The fingerprint of its input, context and checks. Its history goes on for as long as this stays the same."""
+        if RUNNING_KEYS.isdisjoint(self.model_fields_set) and not self.is_in_code:
+            return self.version
         return fingerprint(canonical_json(identifying_keys(json.loads(self.definition))))
 
+    def keep_unmasked(self) -> None:
+        """Keep masking from changing its name, its tags or its words, where a secret happens to be one of them."""
+        for name in (self.name, *self.tags):
+            allow_name(name)
+        allow_words(self.definition)
 
-class AgnoPart(ConfigModel):
-    """What a case of an Agno evals file keeps in its own process."""
+
+class PartsInCode(ConfigModel):
+    """What evald knows of the parts of a case that stay in its evals file."""
 
     agent_id: str | None = None
     team_id: str | None = None
     hooks: bool = False
+    # The name of the scorer's class, and what it is given to compare with.
     scorer: str | None = None
     expected: Any = None
 
 
-class AgnoCase(CaseConfig):
-    agno: AgnoPart
+class CaseInCode(CaseConfig):
+    """A case of an evals file or of `run_cases`. Its agent, hooks and scorer are Python objects."""
+
+    agno: PartsInCode
+
+    @cached_property
+    def checks(self) -> tuple[Check, ...]:
+        checks = tuple(check for check in self.given_checks if check.applies())
+        return (*checks, ScorerCheck()) if self.has_scorer else checks
 
     @property
     def has_hooks(self) -> bool:
@@ -285,7 +146,18 @@ class AgnoCase(CaseConfig):
     def has_scorer(self) -> bool:
         return self.agno.scorer is not None
 
+    @property
+    def is_in_code(self) -> bool:
+        return True
+
+    @property
+    def agent_ids(self) -> dict[str, str]:
+        if self.agno.team_id:
+            return {"team": self.agno.team_id}
+        return {"agent": self.agno.agent_id} if self.agno.agent_id else {}
+
 
 def restore_case(definition: dict[str, Any], **labels: Any) -> CaseConfig:
     """A case from its stored definition, and its name, tags and mute."""
-    return (AgnoCase if "agno" in definition else CaseConfig).model_validate(definition | labels)
+    model = CaseInCode if IN_CODE in definition else CaseConfig
+    return model.model_validate(definition | labels)

@@ -12,13 +12,15 @@ from evald.config.faults import ConfigError, ConfigFault, Location
 from evald.config.load_suite import LoadContext, SuiteLoader
 from evald.config.project import DEFAULT_SUITES, Environment, Project, ProjectSettings
 from evald.config.suite import Suite
-from evald.config.targets import TARGET_TYPES, JudgeConfig, TargetConfig
 from evald.config.validation import SourceFile
 from evald.config.variables import REFERENCE, VariableExpander
 from evald.config.yaml_file import line_of, load_yaml
 from evald.errors import EvaldError
-from evald.redact import preview
+from evald.judge.config import JudgeConfig
+from evald.redact import allow_name, preview
 from evald.suggestions import did_you_mean
+from evald.targets import TARGETS
+from evald.targets.base import Target
 
 SECTIONS = ("environments", "judge", "notify")
 STRAY_SUITES = "suites/*.yml"
@@ -37,7 +39,9 @@ class _ProjectLoader:
     def __init__(self, file: Path, data: Any, load_context: LoadContext) -> None:
         if not isinstance(data, dict):
             raise ConfigError([ConfigFault(file, 1, "the file should be a mapping", "`evald init` writes an example.")])
-        self._data, self._load_context, self._source = data, load_context, SourceFile(file, load_context.faults)
+        self._data = data
+        self._load_context = load_context
+        self._source = SourceFile(file, load_context.faults)
         expander = VariableExpander(file)
         for key in list(data):
             expander.fill(data, key)
@@ -77,25 +81,22 @@ class _ProjectLoader:
     def environments(self) -> dict[str, Environment]:
         environments = {}
         for name, data in self._mapping(self._data, "environments").items():
-            here = ("environments", name)
-            environments[name] = (
-                self._source.validate(
-                    Environment,
-                    data or {},
-                    subject=f"environment `{name}`",
-                    line=self._line(*here),
-                    without=["targets"],
-                )
-                or Environment()
-            )
-            targets: dict[str, TargetConfig | None] = {
-                target: self._source.validate_typed(
-                    TARGET_TYPES, keys, subject=f"target `{target}`", line=self._line(*here, "targets", target)
-                )
-                for target, keys in self._mapping(data, *here, "targets").items()
-            }
-            self._load_context.targets[name] = targets
+            allow_name(name)
+            line = self._line("environments", name)
+            subject = f"environment `{name}`"
+            valid = self._source.validate(Environment, data or {}, subject=subject, line=line, without=["targets"])
+            environments[name] = valid or Environment()
+            self._load_context.targets[name] = self._targets(name, data)
         return environments
+
+    def _targets(self, environment: str, data: Any) -> dict[str, Target | None]:
+        here = ("environments", environment, "targets")
+        targets = {}
+        for name, keys in self._mapping(data, *here).items():
+            line = self._line(*here, name)
+            targets[name] = self._source.validate_typed(TARGETS, keys, subject=f"target `{name}`", line=line)
+            allow_name(name)
+        return targets
 
     def judge(self) -> JudgeConfig | None:
         if (data := self._data.get("judge")) is None:
@@ -112,6 +113,7 @@ class _ProjectLoader:
                 data.setdefault("name", data["type"])
             if not (channel := self._source.validate_typed(CHANNELS, data, subject="a channel", line=line)):
                 continue
+            allow_name(channel.name)
             if channels.setdefault(channel.name, channel) is not channel:
                 self._source.add(line, f"duplicate channel name `{channel.name}`", "Give each its own `name`.")
             for name in channel.suites or ():
@@ -126,8 +128,8 @@ class _ProjectLoader:
         files = list(dict.fromkeys(Path(file) for matches in found.values() for file in matches))
         for pattern, matches in found.items():
             if not matches:
-                message, suggestion = f"no suite file matches {preview(pattern)}", "Paths are relative to this file."
-                self._source.add(self._line("suites"), message, suggestion)
+                message = f"no suite file matches {preview(pattern)}"
+                self._source.add(self._line("suites"), message, "Paths are relative to this file.")
         if DEFAULT_SUITES in self.settings.suites:
             for stray in map(Path, suite_files(folder, [STRAY_SUITES])[STRAY_SUITES]):
                 if stray not in files:
@@ -163,7 +165,11 @@ def _load_suites(
 def _free_name(file: Path, taken: Collection[str]) -> str:
     """Its stem, after as many of its folders as it takes to tell it from the other suites."""
     parts = file.with_suffix("").parts
-    return next((name for n in range(1, len(parts)) if (name := "/".join(parts[-n:])) not in taken), str(file))
+    for count in range(1, len(parts)):
+        name = "/".join(parts[-count:])
+        if name not in taken:
+            return name
+    return str(file)
 
 
 def load_project(
@@ -174,24 +180,27 @@ def load_project(
     evals_files: Sequence[Path] = (),
     everything: bool = False,
 ) -> Project:
-    """Raises ConfigError with every fault.
+    """Read evald.yaml and its suites. Raises ConfigError with every fault.
 
     `cases_of` names the suites whose cases are wanted, by name or resolved path; the default is all of them.
     `environment` moves those suites to another one. Each of `evals_files` becomes a suite, and needs no config.
-    With `everything`, a value that isn't to be had is a fault even if nothing is about to use it.
+    With `everything`, an unset variable or a malformed URL is a fault even if nothing is about to use it.
     """
-    file, load_context = file.absolute(), LoadContext()
+    file = file.absolute()
+    load_context = LoadContext()
     if not file.exists() and not evals_files:
         raise EvaldError(f"There is no config at {file}. Run `evald init`, or name one with --config.")
     load_context.files.append(file)
     loader = _ProjectLoader(file, load_yaml(file, load_context.faults) if file.exists() else {}, load_context)
-    environments, judge = loader.environments(), loader.judge()
+    environments = loader.environments()
+    judge = loader.judge()
     if environment is not None and environment not in environments:
         raise EvaldError(f"There is no environment {preview(environment)}. {did_you_mean(environment, environments)}")
     only_evals_files = evals_files and not cases_of
-    suites, complete = (
-        ({}, False) if only_evals_files else _load_suites(loader.suite_files(), load_context, cases_of, environment)
-    )
+    suites: dict[str, Suite] = {}
+    complete = False
+    if not only_evals_files:
+        suites, complete = _load_suites(loader.suite_files(), load_context, cases_of, environment)
     channels = loader.channels(suites if complete else None)
     for path in map(Path.absolute, evals_files):
         name = _free_name(path, suites)

@@ -6,18 +6,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from evald import redact
-from evald.config.case import AgnoCase, CaseConfig
-from evald.config.case_files import READERS, agno_file
+from evald.checks import CHECKS
+from evald.config.case import CaseConfig, CaseInCode
+from evald.config.case_files import READERS, evals_file
 from evald.config.faults import ConfigError, ConfigFault
 from evald.config.project import LOCAL_ENVIRONMENT
 from evald.config.suite import SourceLocation, Suite, SuiteSettings
-from evald.config.targets import CasesFileConfig, JudgeConfig, TargetConfig, interpreter_path
 from evald.config.validation import SourceFile
 from evald.config.variables import UnresolvedValue, VariableExpander, url_problem
 from evald.config.yaml_file import Items, line_of, load_yaml
-from evald.redact import preview
+from evald.judge.config import JudgeConfig
+from evald.redact import allow_name, preview
+from evald.subprocesses.process import interpreter_path
 from evald.suggestions import did_you_mean
+from evald.targets.base import Target
+from evald.targets.evals_file import EvalsFileTarget
 
 
 @dataclass(slots=True)
@@ -25,7 +28,7 @@ class LoadContext:
     """What a suite may refer to, and where its loading leaves what it finds."""
 
     # By environment and name. A target that has faults of its own is None, so that naming it isn't a second one.
-    targets: dict[str, dict[str, TargetConfig | None]] = field(default_factory=dict)
+    targets: dict[str, dict[str, Target | None]] = field(default_factory=dict)
     has_judge: bool = False
     faults: list[ConfigFault] = field(default_factory=list)
     unresolved: list[UnresolvedValue] = field(default_factory=list)
@@ -33,27 +36,35 @@ class LoadContext:
 
 
 def is_python(entry: Any) -> bool:
+    """Whether an entry of `cases`, or an argument, names an evals file."""
     return isinstance(entry, str) and entry.lower().endswith(".py")
 
 
 class SuiteLoader:
+    """Reads one suite, and adds its faults to the load context."""
+
     def __init__(self, file: Path, load_context: LoadContext, data: Any = None) -> None:
         """`data` stands in for the file's content."""
-        self._load_context, self._source = load_context, SourceFile(file, load_context.faults)
+        self._load_context = load_context
+        self._source = SourceFile(file, load_context.faults)
         load_context.files.append(file)
         self._data = load_yaml(file, load_context.faults) if data is None else data
         if not isinstance(self._data, dict):
             raise ConfigError([ConfigFault(file, 1, "a suite should be a mapping", "Give it `target` and `cases`.")])
         self.name = str(self._data.get("name") or file.stem).strip()
+        allow_name(self.name)
+        self._judged_keys = [check.judged_key for check in CHECKS.values() if check.judged_key]
         self._cases: list[CaseConfig] = []
         self._places: dict[str, SourceLocation] = {}
         self._judges: dict[str, JudgeConfig | ConfigFault] = {}
-        self._file_targets: dict[str, TargetConfig] = {}
+        self._file_targets: dict[str, Target] = {}
 
     def line(self, *location: str | int) -> int:
+        """The line of a key in the suite's file."""
         return line_of(self._data, location)
 
     def load(self, *, with_cases: bool, environment: str | None) -> Suite:
+        """The suite. `environment` moves it to another one than its own."""
         if "heartbeat_url" in self._data:
             expander = VariableExpander(self._source.file)
             expander.fill(self._data, "heartbeat_url", ("suites", self.name))
@@ -99,7 +110,8 @@ class SuiteLoader:
             seen.add(schedule.key)
 
     def _environment(self, override: str | None) -> str | None:
-        known, named = self._load_context.targets, override or self._data.get("environment")
+        known = self._load_context.targets
+        named = override or self._data.get("environment")
         if named is None:
             if len(known) == 1:
                 return next(iter(known))
@@ -119,17 +131,19 @@ class SuiteLoader:
             source.add(line, f"unknown target {preview(name)}", did_you_mean(str(name), known))
 
     def _load_cases(self, settings: SuiteSettings, known: dict[str, Any] | None, *, has_target: bool) -> None:
-        faults_before, lacks_target = len(self._load_context.faults), False
+        faults_before = len(self._load_context.faults)
+        lacks_target = False
         for line, entry in self._entries():
             try:
                 for source, case_line, data in self._read_entry(entry, line, settings):
                     if is_python(entry):
-                        self._add_agno_case(source, case_line, data | {"target": entry})
+                        self._add_case_in_code(source, case_line, data | {"target": entry})
                         continue
                     self._add_case(source, case_line, data, CaseConfig)
                     if isinstance(data, dict):
                         self._check_references(source, case_line, data, known)
-                        lacks_target |= data.get("target") is None and not has_target
+                        if data.get("target") is None and not has_target:
+                            lacks_target = True
             except ConfigError as error:
                 self._load_context.faults += error.faults
         if lacks_target and known is not None:
@@ -153,13 +167,14 @@ class SuiteLoader:
             self._source.add(line, f"there is no file {preview(entry)}", "Paths are relative to the suite's file.")
             return
         if is_python(entry):
-            self._file_targets[entry] = CasesFileConfig(
+            self._file_targets[entry] = EvalsFileTarget(
                 type="cases", file=entry, python=settings.python, concurrency=settings.concurrency
             )
-            rows = agno_file.read(source.file, interpreter_path(settings.python, folder))
+            rows = evals_file.read(source.file, interpreter_path(settings.python, folder))
         else:
             rows = READERS[suffix](source)
-        empty, faults_before = True, len(source.faults)
+        empty = True
+        faults_before = len(source.faults)
         for case_line, data in rows:
             empty = False
             yield source, case_line, data
@@ -177,29 +192,31 @@ class SuiteLoader:
             else:
                 self._places[name] = SourceLocation(source.file, line)
         if case:
+            case.keep_unmasked()
             self._cases.append(case)
 
-    def _add_agno_case(self, source: SourceFile, line: int, data: dict[str, Any]) -> None:
-        judge, name = data.pop("judge", None), str(data["name"]).strip()
+    def _add_case_in_code(self, source: SourceFile, line: int, data: dict[str, Any]) -> None:
+        judge = data.pop("judge", None)
+        name = str(data["name"]).strip()
         if judge and "problem" in judge:
             message = f"case `{name}`: {judge['problem']}"
             self._judges[name] = ConfigFault(
                 source.file, line, message, "Or drop `judge_model`, to use evald.yaml's judge."
             )
         elif judge:
-            redact.register([judge.get("api_key")])
             self._judges[name] = JudgeConfig.model_validate(judge)
-        self._add_case(source, line, data, AgnoCase)
+        self._add_case(source, line, data, CaseInCode)
 
     def _check_references(
         self, source: SourceFile, line: int, data: dict[str, Any], known: dict[str, Any] | None
     ) -> None:
         if data.get("target") is not None:
             self._check_target(data["target"], known, source, line_of(data, ("target",), line))
-        for key in ("criteria", "expected_output"):
+        for key in self._judged_keys:
             if data.get(key) and not self._load_context.has_judge:
                 suggestion = "Add `judge: {model: ...}` to evald.yaml, or use `output` checks, which need no model."
                 source.add(line_of(data, (key,), line), f"`{key}` needs a judge, and none is set", suggestion)
         for key in ("setup", "teardown"):
-            if isinstance(hook := data.get(key), dict) and "url" in hook and (problem := url_problem(hook["url"])):
+            hook = data.get(key)
+            if isinstance(hook, dict) and "url" in hook and (problem := url_problem(hook["url"])):
                 source.add(line_of(data, (key,), line), f"the URL in `{key}` {problem}", "Write https://host/path.")

@@ -4,154 +4,151 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
-from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field
 
 from evald.config.case import CaseConfig
 from evald.config.faults import ConfigFault
-from evald.config.targets import JudgeConfig, TargetConfig
-from evald.cron import Cron
+from evald.config.schedule import Schedule as Schedule
+from evald.config.selection import CaseFilter
 from evald.fields import (
+    AlsoWrittenAs,
     Concurrency,
     ConfigModel,
     Count,
-    InvalidValue,
     Name,
     Names,
     NonEmptyStr,
     Number,
+    OneOrMany,
     Pause,
     Seconds,
-    Text,
-    one_or_many,
-    plain_name,
-    tag_keys,
 )
-from evald.redact import preview
-from evald.suggestions import did_you_mean
+from evald.judge.config import JudgeConfig
+from evald.targets.base import Target
 
 MAX_TRIALS = 1000
-Trials = Annotated[int, Field(ge=1, le=MAX_TRIALS), Number]
+TrialCount = Annotated[int, Field(ge=1, le=MAX_TRIALS), Number]
+SWITCH_WORDS = {"yes": True, "on": True, "no": False, "off": False}
 
 
 class Retry(ConfigModel):
+    """How a transport fault of the target is retried. A wrong answer never is."""
+
     attempts: Count = 3
+    """How many attempts one trial may take in all."""
     backoff_seconds: Pause = 1
+    """The pause before the second attempt. It doubles with each one, up to a minute."""
     on_timeout: bool = False
+    """Whether a timeout is retried too."""
 
 
 class Confirm(ConfigModel):
-    max_trials: Trials = 24
+    """How a failure is tested against the case's history before it raises an alert."""
+
+    max_trials: TrialCount = 24
+    """The most graded trials that one case may take in a run."""
     floor: Annotated[float, Field(ge=0, lt=1), Number] = 0.5
-
-
-class Schedule(ConfigModel):
-    cron: Text
-    timezone: Text = "UTC"
-    tags: Names = ()
-    name: Name | None = None
-    enabled: bool = True
-
-    @field_validator("cron")
-    @classmethod
-    def _is_cron(cls, expression: str) -> str:
-        try:
-            Cron(expression).in_words()
-        except ValueError as error:
-            suggestion = 'Write minute, hour, day, month and weekday, such as "0 6 * * mon-fri", or @daily.'
-            raise InvalidValue(f"{preview(expression)} isn't a cron expression: {error}", suggestion) from None
-        return " ".join(expression.split())
-
-    @field_validator("timezone")
-    @classmethod
-    def _is_a_zone(cls, name: str) -> str:
-        try:
-            return ZoneInfo(name).key
-        except (ValueError, LookupError, OSError):
-            zones = sorted(available_timezones())
-        if same := [zone for zone in zones if zone.casefold() == name.strip().replace(" ", "_").casefold()]:
-            return same[0]
-        raise InvalidValue(f"{preview(name)} isn't an IANA time zone", did_you_mean(name, zones))
-
-    @property
-    def key(self) -> str:
-        """What tells it from the suite's other schedules, across restarts."""
-        return self.name or " ".join([self.cron, self.timezone, *sorted(self.tags)])
-
-    @property
-    def times(self) -> Cron:
-        return Cron(self.cron, self.timezone)
+    """A case whose history is clearly below this pass rate fails, even if it always was. 0 turns that off."""
 
 
 class OnModelChange(ConfigModel):
+    """Runs the suite when its target's model changes."""
+
     tags: Names = ()
+    """Runs the cases that have any of these tags. Default: all cases."""
     poll_seconds: Seconds = 60
+    """How often the target is asked for its model."""
 
 
 class Budget(ConfigModel):
+    """What one run may spend. Cases past it are skipped, and the run isn't green."""
+
     max_attempts: Count | None = None
+    """The most attempts, with retries and confirmation."""
     max_tokens: Count | None = None
+    """The most tokens, the target's and the judge's together."""
 
 
-def _switch(value: Any) -> Any:
+def _on_or_off(value: Any) -> Any:
     """`true` stands for a mapping of defaults, and `false` for none."""
     if isinstance(value, str):
-        value = {"yes": True, "on": True, "no": False, "off": False}.get(value.lower(), value)
-    return {} if value is True else None if value is False else value
+        value = SWITCH_WORDS.get(value.lower(), value)
+    if value is True:
+        return {}
+    return None if value is False else value
+
+
+ON_OR_OFF = BeforeValidator(_on_or_off)
+AS_SWITCH = AlsoWrittenAs(enum=[True, False, *SWITCH_WORDS])
 
 
 class SuiteSettings(ConfigModel):
+    """The keys of a suite's file, other than its cases."""
+
     name: Name | None = None
+    """What results and alerts call the suite. Default: its file's name without the suffix."""
     environment: Name | None = None
+    """The environment that it runs in. It may be left out when there is only one."""
     target: NonEmptyStr | None = None
+    """The target that its cases ask. It may be left out when the environment has only one."""
     timeout_seconds: Seconds = 120
+    """The time limit of one attempt, to the last byte of the last turn."""
     retry: Retry = Field(default_factory=Retry)
-    trials: Trials = 1
+    """How a transport fault is retried."""
+    trials: TrialCount = 1
+    """Trials of each case. Above one, `confirm` is off."""
     min_pass_rate: Annotated[float, Field(gt=0, le=1), Number] = 1
-    confirm: Annotated[Confirm | None, BeforeValidator(_switch)] = Field(default_factory=Confirm)
-    schedules: Annotated[tuple[Schedule, ...], BeforeValidator(one_or_many)] = ()
-    on_model_change: Annotated[OnModelChange | None, BeforeValidator(_switch)] = None
+    """The share of a case's `trials` that must pass."""
+    confirm: Annotated[Confirm | None, ON_OR_OFF, AS_SWITCH] = Field(default_factory=Confirm)
+    """Whether a failure gets more trials before it raises an alert: `true`, `false` or `{max_trials, floor}`."""
+    schedules: Annotated[tuple[Schedule, ...], OneOrMany()] = ()
+    """When the daemon runs it."""
+    on_model_change: Annotated[OnModelChange | None, ON_OR_OFF, AS_SWITCH] = None
+    """Whether the daemon runs it when the model changes: `true`, `false` or `{tags, poll_seconds}`."""
     budget: Budget | None = None
+    """What one run may spend."""
     heartbeat_url: str | None = None
-    # For Agno evals files, which have no target to say so. Agno runs their cases one at a time.
+    """A URL that gets a GET after each scheduled run that finishes."""
     python: NonEmptyStr | None = None
+    """The interpreter for the evals files among its `cases`. Default: evald's own."""
     concurrency: Concurrency = 1
+    """How many processes each evals file among its `cases` may run in."""
 
 
 @dataclass(frozen=True, slots=True)
 class SourceLocation:
+    """The file and the line at which something is written."""
+
     file: Path
     line: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Suite:
+    """A loaded suite: its settings, its cases, and the targets that they may ask."""
+
     name: str
     file: Path
     environment: str
     settings: SuiteSettings
     cases: Sequence[CaseConfig] = ()
-    # The environment's targets, and one for each Agno evals file.
-    targets: dict[str, TargetConfig] = field(default_factory=dict)
-    # By case name: where it is written, and the judge of an Agno case that brings its own.
+    # The environment's targets, and one for each evals file.
+    targets: dict[str, Target] = field(default_factory=dict)
+    # By case name: where it is written, and the judge of a case in code that brings its own.
     places: dict[str, SourceLocation] = field(default_factory=dict)
     judges: dict[str, JudgeConfig | ConfigFault] = field(default_factory=dict)
     schedule_lines: Sequence[int] = ()
 
     def select(self, *, tags: Collection[str] = (), names: Collection[str] = ()) -> list[CaseConfig]:
         """The cases that have any of the tags, and are among the names. Either may be left out."""
-        wanted_tags, wanted_names = tag_keys(tags), set(map(plain_name, names))
-        return [
-            case
-            for case in self.cases
-            if (not tags or not wanted_tags.isdisjoint(tag_keys(case.tags)))
-            and (not names or case.name in wanted_names)
-        ]
+        return CaseFilter(tags=tags, names=names).apply(self.cases)
 
     def target_name(self, case: CaseConfig) -> str:
+        """The name of the target that the case asks."""
         return case.target or self.settings.target or ""
 
     def folder_of(self, case: CaseConfig) -> Path:
         """What the paths in a case are relative to."""
-        return (self.places[case.name].file if case.name in self.places else self.file).parent
+        place = self.places.get(case.name)
+        return place.file.parent if place else self.file.parent

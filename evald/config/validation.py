@@ -2,17 +2,18 @@
 
 import functools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from evald.config.faults import ConfigFault, Location
+from evald.config.field_types import model_in
 from evald.config.yaml_file import line_of
-from evald.fields import InvalidValue
+from evald.fields import ConfigModel, InvalidValue
 from evald.redact import preview
 from evald.suggestions import did_you_mean
 
@@ -37,30 +38,34 @@ WORDING = {
 _meant_key = functools.lru_cache(maxsize=256)(did_you_mean)
 
 
-def _model_in(annotation: Any) -> type[BaseModel] | None:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return annotation
-    return next(filter(None, map(_model_in, get_args(annotation))), None)
-
-
 def _keys_at(model: type[BaseModel], location: Location) -> list[str]:
-    for step in location:
-        if isinstance(step, str) and step in model.model_fields:
-            model = _model_in(model.model_fields[step].annotation) or model
-    return list(model.model_fields)
+    """The keys that the mapping at that location may have."""
+    keys = model.config_keys() if issubclass(model, ConfigModel) else model.model_fields
+    for index, step in enumerate(location):
+        if isinstance(step, str) and step in keys and (inner := model_in(keys[step].annotation)):
+            return _keys_at(inner, location[index + 1 :])
+    return list(keys)
 
 
 def _explain(error: ErrorDetails, model: type[BaseModel], subject: str, other_keys: Collection[str]) -> tuple[str, str]:
-    kind, location, context = error["type"], error["loc"], error.get("ctx", {})
+    """The message and the suggestion for one of pydantic's errors."""
+    kind = error["type"]
+    location = error["loc"]
+    context = error.get("ctx", {})
     path = ".".join(step for step in location if isinstance(step, str))
     name = f"`{path}`" if path else subject
     if kind == "extra_forbidden":
-        keys = (*_keys_at(model, location[:-1]), *(other_keys if len(location) == 1 else ()))
-        return f"unknown key {name}", _meant_key(str(location[-1]), keys)
+        keys = _keys_at(model, location[:-1])
+        if len(location) == 1:
+            keys += other_keys
+        return f"unknown key {name}", _meant_key(str(location[-1]), tuple(keys))
     if kind == "missing":
         return f"{subject} has no {name}", f"Add `{location[-1]}`."
-    if isinstance(complaint := context.get("error"), InvalidValue):
+    complaint = context.get("error")
+    if isinstance(complaint, InvalidValue):
         return f"{name} {complaint}", complaint.suggestion
+    if isinstance(complaint, ValueError | AssertionError):  # From a plugin's own validator.
+        return f"{name} isn't valid: {complaint}", "Change the value."
     given = "empty" if error["input"] is None else preview(error["input"], 40)
     if kind == "literal_error":
         choices = re.findall(r"[\w.]+", context["expected"].replace(" or ", ", "))
@@ -78,13 +83,16 @@ class SourceFile:
     faults: list[ConfigFault]
 
     def add(self, line: int, message: str, suggestion: str) -> None:
+        """Note a fault at that line."""
         self.faults.append(ConfigFault(self.file, line, message, suggestion))
 
     def validate(
         self, model: type[M], data: Any, *, subject: str, line: int, without: Collection[str] = ()
     ) -> M | None:
         """The model, or None once its faults are noted. `without` names keys that the caller checks itself."""
-        own = {k: v for k, v in data.items() if k not in without} if without and isinstance(data, dict) else data
+        own = data
+        if without and isinstance(data, dict):
+            own = {key: value for key, value in data.items() if key not in without}
         try:
             return model.model_validate(own)
         except ValidationError as failure:
@@ -101,7 +109,7 @@ class SourceFile:
             self.add(line_of(data, error["loc"], line), message, suggestion)
         return None
 
-    def validate_typed(self, models: dict[str, type[M]], data: Any, *, subject: str, line: int) -> M | None:
+    def validate_typed(self, models: Mapping[str, type[M]], data: Any, *, subject: str, line: int) -> M | None:
         """Validate against the model that the mapping's `type` names."""
         kind = data.get("type") if isinstance(data, dict) else None
         if isinstance(kind, str) and kind.strip().lower() in models:

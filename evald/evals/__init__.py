@@ -1,1 +1,1 @@
-"""The Python API: faces on the one set of checks, in the styles of Agno and Upsonic. `evald` exports its names."""
+"""The Python API: classes in the styles of Agno and Upsonic, over evald's own runner and grader."""

@@ -5,20 +5,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
+from evald.checks.accuracy import AccuracyCheck
 from evald.config.case import CaseConfig
-from evald.config.targets import JudgeConfig
-from evald.evals.answers import Answer, read_output
+from evald.evals.answers import GivenAnswer, read_output
 from evald.evals.asking import ask, ask_async, require_askable
 from evald.evals.blocking import blocking
 from evald.evals.errors import BadArgument
-from evald.evals.grading import Graded, judged_trials, make_case
+from evald.evals.graded import GradedCase, grade_with_judge, make_case
 from evald.evals.judged import Evaluation, JudgedEval, JudgedResult, evaluation_fields
 from evald.evals.judges import guidelines_of, judge_config
-from evald.subprocesses.child.plain import is_a
+from evald.judge.config import JudgeConfig
+from evald.subprocesses.child.frameworks import adapter_for_agent
 
 
 @dataclass(kw_only=True)
 class AccuracyEvaluation(Evaluation):
+    """The judge's score of one answer against the expected one."""
+
     expected_output: str
 
     def _standard(self) -> dict[str, object]:
@@ -26,6 +29,8 @@ class AccuracyEvaluation(Evaluation):
 
 
 class AccuracyResult(JudgedResult[AccuracyEvaluation]):
+    """The evaluations of one run of an AccuracyEval, and their scores."""
+
     eval_name = "AccuracyEval"
 
 
@@ -60,7 +65,8 @@ class AccuracyEval(JudgedEval):
             "expected_output": self.expected_output() if callable(self.expected_output) else self.expected_output,
             "judge_threshold": self.threshold,
         }
-        case, judge = make_case("AccuracyEval", keys), judge_config(self.model, self.evaluator_agent)
+        case = make_case("AccuracyEval", keys)
+        judge = judge_config(self.model, self.evaluator_agent)
         guidelines = guidelines_of(
             self.evaluator_agent,
             additional_guidelines=self.additional_guidelines,
@@ -68,7 +74,7 @@ class AccuracyEval(JudgedEval):
         )
         return _Setup(case, judge, guidelines)
 
-    def _runner(self) -> Any:
+    def _agent(self) -> Any:
         if (self.agent is None) == (self.team is None):
             raise BadArgument("AccuracyEval needs one of `agent` and `team`, and only one, or run_with_output().")
         if type(self.num_iterations) is not int or self.num_iterations < 1:
@@ -77,37 +83,45 @@ class AccuracyEval(JudgedEval):
         require_askable(getattr(self, argument), argument)
         return getattr(self, argument)
 
-    def _subject(self, answers: Sequence[Answer]) -> dict[str, str]:
-        runner = self.team if self.agent is None else self.agent
-        label = getattr(runner, "id", None) or getattr(runner, "name", None)
-        return {"team" if is_a(runner, "agno", "Team") else "agent": str(label)} if label else answers[0].subject
+    def _agent_ids(self, answers: Sequence[GivenAnswer]) -> dict[str, str]:
+        agent = self.team if self.agent is None else self.agent
+        adapter = adapter_for_agent(agent)
+        ids = adapter.agent_ids(agent) if adapter else {}
+        return ids or answers[0].agent_ids
 
-    async def _grade(self, setup: _Setup, answers: Sequence[Answer], **printing: bool) -> AccuracyResult:
+    async def _grade(self, setup: _Setup, answers: Sequence[GivenAnswer], **printing: bool) -> AccuracyResult:
         case = setup.case
         with self._spinner():
-            judged = await judged_trials(setup.judge, [(case, answer) for answer in answers], setup.guidelines)
+            judged = await grade_with_judge(setup.judge, [(case, answer) for answer in answers], setup.guidelines)
         trials = [replace(trial, number=number) for number, trial in enumerate(judged, 1)]
-        graded = Graded(case, trials, self._subject(answers), setup.judge.model)
+        graded = GradedCase(case, trials, self._agent_ids(answers), setup.judge.model)
+        check = case.check(AccuracyCheck)
+        assert check and check.expected_output
         evaluations = [
-            AccuracyEvaluation(expected_output=case.expected_output or "", **evaluation_fields(case.input[0], *each))
+            AccuracyEvaluation(expected_output=check.expected_output, **evaluation_fields(case.input[0], *each))
             for each in zip(answers, trials, strict=True)
         ]
-        result = self.result = AccuracyResult(await asyncio.to_thread(self._store, [graded], case.name), evaluations)
+        run_id = await asyncio.to_thread(self._store, [graded], case.name)
+        result = self.result = AccuracyResult(run_id, evaluations)
         self._report(result, **printing)
         return result
 
     def run(self, *, print_summary: bool = True, print_results: bool = True) -> AccuracyResult:
-        runner, setup = self._runner(), self._setup()
+        """Ask the agent, and have the judge score its answers."""
+        agent = self._agent()
+        setup = self._setup()
         self._check_destinations()
         with self._spinner():
-            answers = [ask(runner, setup.case.input[0]) for _ in range(self.num_iterations)]
+            answers = [ask(agent, setup.case.input[0]) for _ in range(self.num_iterations)]
         return blocking(self._grade(setup, answers, print_summary=print_summary, print_results=print_results))
 
     async def arun(self, *, print_summary: bool = True, print_results: bool = True) -> AccuracyResult:
-        runner, setup = self._runner(), self._setup()
+        """The async form of `run`."""
+        agent = self._agent()
+        setup = self._setup()
         await asyncio.to_thread(self._check_destinations)
         with self._spinner():
-            answers = [await ask_async(runner, setup.case.input[0]) for _ in range(self.num_iterations)]
+            answers = [await ask_async(agent, setup.case.input[0]) for _ in range(self.num_iterations)]
         return await self._grade(setup, answers, print_summary=print_summary, print_results=print_results)
 
     def run_with_output(self, *, output: Any, print_summary: bool = True, print_results: bool = True) -> AccuracyResult:
@@ -117,6 +131,8 @@ class AccuracyEval(JudgedEval):
     async def arun_with_output(
         self, *, output: Any, print_summary: bool = True, print_results: bool = True
     ) -> AccuracyResult:
-        setup, answer = self._setup(), read_output(output)
+        """The async form of `run_with_output`."""
+        setup = self._setup()
+        answer = read_output(output)
         await asyncio.to_thread(self._check_destinations)
         return await self._grade(setup, [answer], print_summary=print_summary, print_results=print_results)

@@ -14,21 +14,21 @@ from rich.text import Text
 
 from evald.errors import EvaldError
 from evald.evals.errors import BadArgument
-from evald.evals.grading import Graded
+from evald.evals.graded import GradedCase
 from evald.redact import sanitize_value
 from evald.report.text import new_console, plain
 
 
 def check_db(db: Any) -> None:
-    """Finds a database that can't be used before the agent and the judge are paid for."""
+    """Raise if the database can't be used, so that this is found before any agent or judge is called."""
     if db is not None:
         from evald.evals.storing import open_db
 
         open_db(db).close()
 
 
-def run_id_of(db: Any, graded: Sequence[Graded], *, name: str, made_by: str) -> str:
-    """Stores the run, if there is a database. Only then is SQLAlchemy loaded."""
+def run_id_of(db: Any, graded: Sequence[GradedCase], *, name: str, made_by: str) -> str:
+    """Store the run if there is a database, and return its id. Only then is SQLAlchemy loaded."""
     if db is None:
         return str(uuid.uuid4())
     from evald.evals.storing import store
@@ -37,6 +37,7 @@ def run_id_of(db: Any, graded: Sequence[Graded], *, name: str, made_by: str) -> 
 
 
 def write_json(path: Path, value: Any) -> None:
+    """Write a results file, without secrets."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(sanitize_value(value), indent=2) + "\n", encoding="utf-8")
@@ -45,7 +46,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def print_rows(console: Console | None, title: str, rows: dict[str, object]) -> None:
-    """A row with nothing in it is left out."""
+    """Print labels and values as a table. A row with nothing in it is left out."""
     table = Table(title=Text(title, "bold"), title_justify="left", show_header=False, min_width=len(title))
     table.add_column(no_wrap=True)
     table.add_column(overflow="fold")
@@ -58,6 +59,8 @@ def print_rows(console: Console | None, title: str, rows: dict[str, object]) -> 
 
 @dataclass(kw_only=True)
 class Eval:
+    """The arguments that every eval takes, which say where its result goes."""
+
     name: str | None = None
     # A URL, or an Agno database on SQLite or PostgreSQL.
     db: Any = field(default=None, repr=False)
@@ -86,7 +89,7 @@ class Eval:
         console = new_console()
         return console.status("Evaluating") if self.show_spinner and console.is_terminal else nullcontext()
 
-    def _store(self, graded: Sequence[Graded], name: str) -> str:
+    def _store(self, graded: Sequence[GradedCase], name: str) -> str:
         return run_id_of(self.db, graded, name=name, made_by=type(self).__name__)
 
     def _save(self, result: Any) -> None:

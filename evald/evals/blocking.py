@@ -1,4 +1,4 @@
-"""The sync face of an async call."""
+"""Calls async code from sync code."""
 
 import asyncio
 import contextvars
@@ -27,7 +27,7 @@ def _in_event_loop() -> bool:
 
 
 def blocking(work: Awaitable[T]) -> T:
-    """Inside a running event loop, as in a notebook, the work gets a thread of its own."""
+    """Run async work to its end from sync code. Inside a running event loop, as in a notebook, it gets a thread."""
     if not _in_event_loop():
         return _on_new_loop(work)
     with ThreadPoolExecutor(1, thread_name_prefix="evald") as thread:

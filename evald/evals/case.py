@@ -15,6 +15,8 @@ REPORTED_FIELDS = (
 
 
 class JudgeMode(StrEnum):
+    """Whether the judge says pass or fail, or gives a score."""
+
     BINARY = "binary"
     NUMERIC = "numeric"
 
@@ -69,6 +71,8 @@ class Case:
 
 @dataclass
 class CaseResult:
+    """What became of one `Case`. The fields are Agno's, with `status` and `reason` added."""
+
     name: str
     tags: Sequence[str]
     agent_id: str | None = None
@@ -98,6 +102,7 @@ class CaseResult:
         return self.status == "pass"
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as it is in the JSON report."""
         return {
             **{name: getattr(self, name) for name in REPORTED_FIELDS},
             "tags": list(self.tags),
@@ -108,6 +113,8 @@ class CaseResult:
 
 @dataclass
 class SuiteResult:
+    """The results of `run_cases`, in the order of the cases."""
+
     results: list[CaseResult] = field(default_factory=list)
     # Of the stored run, if there was a database.
     run_id: str | None = None
@@ -134,11 +141,13 @@ class SuiteResult:
         return "PASS" if self.results and not self.failed else "FAIL"
 
     def assert_passed(self) -> None:
+        """Raise AssertionError unless there were cases and all of them passed."""
         __tracebackhide__ = True
         failures = [f"{each.name}: {each.reason}" for each in self.results if each.status == "fail"]
         others = [f"{each.name}: {each.reason}" for each in self.results if not each.passed]
         assert_passed("The suite", failures=failures, errors=others if self.results else ["no case was selected"])
 
     def to_dict(self) -> dict[str, Any]:
+        """The JSON report."""
         summary = {name: getattr(self, name) for name in ("total", "passed", "failed", "errored", "status")}
         return {"summary": summary, "cases": [result.to_dict() for result in self.results]}

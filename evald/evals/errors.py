@@ -1,4 +1,4 @@
-"""Each is also the built-in error that Agno and Upsonic raise in its place, so that users' `except` clauses hold."""
+"""The errors of the Python API. Each is also the built-in error that Agno and Upsonic raise in its place."""
 
 from collections.abc import Sequence
 
@@ -6,19 +6,19 @@ from evald.errors import EvaldError, NoVerdict
 
 
 class BadArgument(EvaldError, ValueError):
-    pass
+    """An argument has a value that can't be used."""
 
 
 class WrongType(EvaldError, TypeError):
-    pass
+    """An argument is of a type that can't be used."""
 
 
 class NotGraded(NoVerdict, AssertionError):
-    pass
+    """What `assert_passed` raises for a result that has no verdict."""
 
 
 def assert_passed(what: str, *, failures: Sequence[str], errors: Sequence[str]) -> None:
-    """Raised by hand, because `python -O` drops `assert` statements."""
+    """Raise for the failures, or else for the errors. `python -O` would drop an `assert` statement."""
     __tracebackhide__ = True
     if failures:
         raise AssertionError(f"{what} failed: {'; '.join(dict.fromkeys(failures))}")

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from rich.console import Console
 
-from evald.evals.answers import Answer
+from evald.evals.answers import GivenAnswer
 from evald.evals.base import Eval, print_rows
 from evald.evals.errors import assert_passed
 from evald.evals.judges import Guidelines
@@ -19,6 +19,8 @@ MAX_SHOWN_CHARACTERS = 2000
 
 @dataclass(kw_only=True)
 class Evaluation:
+    """The judge's verdict on one answer."""
+
     input: str
     output: str
     # None if the judge was asked for pass or fail, or gave no verdict.
@@ -31,6 +33,7 @@ class Evaluation:
         return {}
 
     def print_eval(self, console: Console | None = None) -> None:
+        """Print it as a table."""
         rows = {
             "Input": one_line(self.input, MAX_SHOWN_CHARACTERS),
             "Output": one_line(self.output, MAX_SHOWN_CHARACTERS),
@@ -42,7 +45,8 @@ class Evaluation:
         print_rows(console, "Evaluation Result", rows)
 
 
-def evaluation_fields(input: str, answer: Answer, trial: Trial) -> dict[str, Any]:
+def evaluation_fields(input: str, answer: GivenAnswer, trial: Trial) -> dict[str, Any]:
+    """The fields that every Evaluation has, from an answer and its trial."""
     fields = {"input": input, "output": answer.transcript.output}
     if trial.status == "error":
         return fields | {"score": None, "reason": trial.reason, "passed": None}
@@ -55,7 +59,10 @@ E = TypeVar("E", bound=Evaluation)
 
 @dataclass
 class JudgedResult(Generic[E]):
-    """The scores are None unless every evaluation has one: a mean over those that happened to work could pass."""
+    """The evaluations of one run, and the statistics of their scores.
+
+    The statistics are None unless every evaluation has a score: a mean over those that happened to work could pass.
+    """
 
     eval_name: ClassVar[str]
     run_id: str
@@ -87,6 +94,7 @@ class JudgedResult(Generic[E]):
         return self.pass_rate == 100
 
     def assert_passed(self) -> None:
+        """Raise AssertionError unless every evaluation passed."""
         __tracebackhide__ = True
         failures = [
             each.reason if each.score is None else f"{each.score:g} of 10: {each.reason}"
@@ -96,10 +104,12 @@ class JudgedResult(Generic[E]):
         assert_passed(self.eval_name, failures=failures, errors=self.errors if self.results else ["nothing was judged"])
 
     def print_results(self, console: Console | None = None) -> None:
+        """Print each evaluation."""
         for each in self.results:
             each.print_eval(console)
 
     def print_summary(self, console: Console | None = None) -> None:
+        """Print the counts and the scores."""
         scores = {
             "Average Score": self.avg_score,
             "Minimum Score": self.min_score,
@@ -117,6 +127,8 @@ class JudgedResult(Generic[E]):
 
 @dataclass(kw_only=True)
 class JudgedEval(Eval):
+    """The arguments of an eval that asks the judge."""
+
     # An Agno model, a model's name or a JudgeConfig. The default is OpenAI, through OPENAI_API_KEY.
     model: Any = field(default=None, repr=False)
     # An Agno Agent, which lends the judge its model and its prompt.

@@ -1,22 +1,22 @@
-"""From the arguments that choose and instruct a judge to evald's own."""
+"""Reads the arguments that choose and instruct the judge."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from evald import redact
-from evald.config.targets import DEFAULT_JUDGE_MODEL, JudgeConfig
 from evald.config.variables import register_url_secrets
 from evald.evals.errors import BadArgument, WrongType
-from evald.subprocesses.child import agno_objects
+from evald.judge.config import DEFAULT_JUDGE_MODEL, JudgeConfig
+from evald.subprocesses.child.frameworks import adapter_for_agent, describe_model
 
 Guidelines = str | Sequence[str] | None
 PROMPT_FIELDS = ("description", "instructions", "additional_context", "system_message")
 
 
 def judge_config(model: Any, evaluator_agent: Any = None) -> JudgeConfig:
-    """`model` is an Agno model, a model's name, a JudgeConfig, or None for OpenAI's default."""
+    """The judge's settings. `model` is an Agno model, a model's name, a JudgeConfig, or None for the default."""
     if evaluator_agent is not None:
-        if not agno_objects.is_runnable(evaluator_agent):
+        if not adapter_for_agent(evaluator_agent):
             raise WrongType(f"`evaluator_agent` should be an Agno Agent, not a {type(evaluator_agent).__name__}.")
         for field in ("tools", "knowledge", "members"):
             if getattr(evaluator_agent, field, None):
@@ -25,7 +25,7 @@ def judge_config(model: Any, evaluator_agent: Any = None) -> JudgeConfig:
     try:
         config = model
         if not isinstance(config, JudgeConfig):
-            config = JudgeConfig.model_validate(agno_objects.describe_model(model or DEFAULT_JUDGE_MODEL))
+            config = JudgeConfig.model_validate(describe_model(model or DEFAULT_JUDGE_MODEL))
     except ValueError as error:
         raise BadArgument(str(error)) from None
     redact.register([config.api_key])
@@ -34,7 +34,7 @@ def judge_config(model: Any, evaluator_agent: Any = None) -> JudgeConfig:
 
 
 def guidelines_of(evaluator_agent: Any, **given: Guidelines) -> str | None:
-    """What the judge is told besides its task. An evaluator agent lends it its prompt."""
+    """The judge's instructions besides its task. An evaluator agent lends it its prompt."""
     prompt = {f"evaluator_agent.{field}": getattr(evaluator_agent, field, None) for field in PROMPT_FIELDS}
     lines: list[str] = []
     for argument, value in (prompt | given).items():

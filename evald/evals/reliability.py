@@ -7,13 +7,16 @@ from typing import Any, Literal
 
 from rich.console import Console
 
+from evald.checks.tools import ToolFindings, ToolsCheck
 from evald.config.case import CaseConfig
-from evald.evals.answers import Answer, read_answer
+from evald.evals.answers import GivenAnswer, read_answer
 from evald.evals.base import Eval, print_rows
+from evald.evals.blocking import blocking
 from evald.evals.errors import BadArgument, assert_passed
-from evald.evals.grading import Graded, local_verdicts, make_case, trial_of
+from evald.evals.graded import GradedCase, make_case
 from evald.records.trials import Trial, TrialStatus
 from evald.report.text import STYLES, plain
+from evald.runner.grading import grade
 
 EvalStatus = Literal["PASSED", "FAILED", "ERROR"]
 EVAL_STATUSES: dict[TrialStatus, EvalStatus] = {"pass": "PASSED", "fail": "FAILED", "error": "ERROR"}
@@ -23,6 +26,8 @@ ExpectedCalls = Sequence[str | Mapping[str, Any]]
 
 @dataclass
 class ReliabilityResult:
+    """The verdict of a ReliabilityEval, with the names of the tools behind it."""
+
     run_id: str
     # ERROR is no verdict: the run failed or paused, or doesn't show its calls.
     eval_status: EvalStatus
@@ -40,11 +45,13 @@ class ReliabilityResult:
         return self.eval_status == "PASSED"
 
     def assert_passed(self) -> None:
+        """Raise AssertionError unless it passed."""
         __tracebackhide__ = True
         reasons = [] if self.passed else [self.reason or self.eval_status]
         assert_passed("ReliabilityEval", failures=reasons if self.eval_status == "FAILED" else [], errors=reasons)
 
     def print_eval(self, console: Console | None = None) -> None:
+        """Print it as a table."""
         style = next((STYLES[status] for status, word in EVAL_STATUSES.items() if word == self.eval_status), "")
         rows: dict[str, object] = {
             "Evaluation Status": plain(self.eval_status, style),
@@ -59,23 +66,27 @@ class ReliabilityResult:
         print_rows(console, "Reliability Summary", rows)
 
 
-def _result(run_id: str, case: CaseConfig, answer: Answer, trial: Trial) -> ReliabilityResult:
+def _result(run_id: str, case: CaseConfig, answer: GivenAnswer, trial: Trial) -> ReliabilityResult:
     if trial.status == "error":
         return ReliabilityResult(run_id, "ERROR", [], [], reason=trial.reason)
-    found, calls = trial.verdicts[0].detail, answer.transcript.tool_calls or ()
-    with_arguments = list(case.expected_tool_call_arguments or ())
-    named = {entry.name for entry in case.expected_tool_calls or ()}.union(with_arguments)
-    others = [] if case.expected_tool_calls is None else [call.name for call in calls if call.name not in named]
-    missing, wrong = found.get("unmet", []), found.get("wrong_arguments", [])
+    check = case.check(ToolsCheck)
+    assert check
+    findings = ToolFindings.of(trial.verdicts)
+    calls = answer.transcript.tool_calls or ()
+    with_arguments = list(check.expected_tool_call_arguments or ())
+    others = []
+    if check.expected_tool_calls is not None:
+        named = {entry.name for entry in check.expected_tool_calls}.union(with_arguments)
+        others = [call.name for call in calls if call.name not in named]
     return ReliabilityResult(
         run_id=run_id,
         eval_status=EVAL_STATUSES[trial.status],
-        failed_tool_calls=others if case.strict else [],
+        failed_tool_calls=others if check.strict else [],
         passed_tool_calls=[call.name for call in calls if call.status == "ok" and call.name not in others],
-        additional_tool_calls=[] if case.strict else others,
-        missing_tool_calls=missing,
-        failed_argument_checks=[name for name in wrong if name not in missing],
-        passed_argument_checks=[name for name in with_arguments if name not in wrong],
+        additional_tool_calls=[] if check.strict else others,
+        missing_tool_calls=findings.missing,
+        failed_argument_checks=findings.called_wrongly,
+        passed_argument_checks=[name for name in with_arguments if name not in findings.wrong_arguments],
         reason=trial.reason,
     )
 
@@ -94,6 +105,7 @@ class ReliabilityEval(Eval):
     result: ReliabilityResult | None = None
 
     def run(self, *, print_results: bool = False) -> ReliabilityResult:
+        """Check the calls."""
         if (self.agent_response is None) == (self.team_response is None):
             raise BadArgument("ReliabilityEval needs one of `agent_response` and `team_response`, and only one.")
         if isinstance(self.expected_tool_calls, list | tuple) and any(map(callable, self.expected_tool_calls)):
@@ -109,8 +121,8 @@ class ReliabilityEval(Eval):
             "allow_additional_tool_calls": self.expected_tool_calls is None or self.allow_additional_tool_calls,
         }
         case = make_case("ReliabilityEval", keys)
-        trial = trial_of(answer, local_verdicts(case, answer))
-        run_id = self._store([Graded(case, [trial], answer.subject)], case.name)
+        trial = blocking(grade(case, answer))
+        run_id = self._store([GradedCase(case, [trial], answer.agent_ids)], case.name)
         result = self.result = _result(run_id, case, answer, trial)
         self._save(result)
         if self._prints_results(print_results):
@@ -118,4 +130,5 @@ class ReliabilityEval(Eval):
         return result
 
     async def arun(self, *, print_results: bool = False) -> ReliabilityResult:
+        """The async form of `run`."""
         return await asyncio.to_thread(self.run, print_results=print_results)

@@ -7,17 +7,20 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from evald.checks.tools import ToolFindings, ToolsCheck
 from evald.config.case import CaseConfig
 from evald.evals.answers import read_answer
 from evald.evals.base import print_rows, run_id_of
+from evald.evals.blocking import blocking
 from evald.evals.errors import BadArgument, WrongType, assert_passed
-from evald.evals.grading import Graded, local_verdicts, make_case, trial_of
+from evald.evals.graded import GradedCase, make_case
 from evald.records.trials import TrialStatus
 from evald.report.text import count, status_text
+from evald.runner.grading import grade
 
 
 class ToolCallCheck(BaseModel):
-    """Only clean executions count."""
+    """How often one expected tool ran. Only clean executions count."""
 
     tool_name: str
     was_called: bool
@@ -25,6 +28,8 @@ class ToolCallCheck(BaseModel):
 
 
 class ReliabilityEvaluationResult(BaseModel):
+    """The verdict of a ReliabilityEvaluator, with the names of the tools behind it."""
+
     passed: bool
     # `error` is no verdict: the task failed, paused or never ran, or doesn't show its calls.
     status: TrialStatus
@@ -38,6 +43,7 @@ class ReliabilityEvaluationResult(BaseModel):
     run_id: str
 
     def assert_passed(self) -> None:
+        """Raise AssertionError unless it passed."""
         __tracebackhide__ = True
         reasons = [] if self.passed else [self.summary]
         assert_passed("Reliability evaluation", failures=reasons if self.status == "fail" else [], errors=reasons)
@@ -80,14 +86,18 @@ class ReliabilityEvaluator:
         return make_case("ReliabilityEvaluator", {"name": self.name or "reliability", "input": input, **keys})
 
     def run(self, run_result: Any, print_results: bool = True) -> ReliabilityEvaluationResult:
+        """Check the calls of a task, a list of tasks, a graph or a Transcript."""
         answer = read_answer(run_result, "run_result")
-        case, calls = self._case(answer.input), answer.transcript.tool_calls or ()
-        trial = trial_of(answer, local_verdicts(case, answer))
-        found = trial.verdicts[0].detail if trial.verdicts else {}
-        expected = [entry.name for entry in case.expected_tool_calls or ()]
+        case = self._case(answer.input)
+        calls = answer.transcript.tool_calls or ()
+        trial = blocking(grade(case, answer))
+        findings = ToolFindings.of(trial.verdicts)
+        check = case.check(ToolsCheck)
+        assert check
+        expected = [entry.name for entry in check.expected_tool_calls or ()]
         ran = Counter(call.name for call in calls if call.status == "ok")
         agent = getattr(self.agent_under_test, "name", None)
-        graded = Graded(case, [trial], {"agent": str(agent)} if agent else answer.subject)
+        graded = GradedCase(case, [trial], {"agent": str(agent)} if agent else answer.agent_ids)
         result = ReliabilityEvaluationResult(
             passed=trial.status == "pass",
             status=trial.status,
@@ -95,8 +105,8 @@ class ReliabilityEvaluator:
             expected_tool_calls=expected,
             actual_tool_calls=[call.name for call in calls],
             checks=[ToolCallCheck(tool_name=name, was_called=name in ran, times_called=ran[name]) for name in expected],
-            missing_tool_calls=found.get("missing", []),
-            unexpected_tool_calls=sorted(found.get("unexpected", [])),
+            missing_tool_calls=findings.missing,
+            unexpected_tool_calls=sorted(findings.unexpected),
             run_id=run_id_of(self.db, [graded], name=case.name, made_by=type(self).__name__),
         )
         if print_results:
@@ -104,4 +114,5 @@ class ReliabilityEvaluator:
         return result
 
     async def arun(self, run_result: Any, print_results: bool = True) -> ReliabilityEvaluationResult:
+        """The async form of `run`."""
         return await asyncio.to_thread(self.run, run_result, print_results)

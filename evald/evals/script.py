@@ -8,17 +8,17 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
+from evald.config.selection import CaseFilter
 from evald.errors import EvaldError
 from evald.evals.asking import described
 from evald.evals.base import write_json
 from evald.evals.case import Case
-from evald.evals.one_case import CaseRun
-from evald.evals.suite import run_all, select
-from evald.redact import preview, printable
+from evald.evals.case_run import CaseRun
+from evald.evals.suite import labelled, run_all
+from evald.redact import printable
 from evald.report.progress import CompactProgress, VerboseProgress
 from evald.report.summary import print_unstored_summary
 from evald.report.text import new_console, plain, table_of
-from evald.suggestions import did_you_mean
 
 
 def _parser(default_timeout: float) -> argparse.ArgumentParser:
@@ -33,20 +33,21 @@ def _parser(default_timeout: float) -> argparse.ArgumentParser:
 
 
 def _selected(cases: Sequence[Case], arguments: argparse.Namespace) -> list[Case]:
-    selected = select(cases, tags=arguments.tag, names=arguments.name)
-    known = [case.name for case in cases]
-    if unknown := [name for name in arguments.name if name not in known]:
-        raise EvaldError(f"No case is named {preview(unknown[0])}. {did_you_mean(unknown[0], known)}")
-    if not selected:
-        hint = f" None has the tag {' or '.join(map(preview, arguments.tag))}." if arguments.tag else ""
-        raise EvaldError(f"No cases selected.{hint}")
-    return selected
+    wanted = CaseFilter(tags=arguments.tag, names=arguments.name)
+    candidates = labelled(cases)
+    wanted.require(candidates)
+    selected = wanted.apply(candidates)
+    for warning in wanted.warnings(selected):
+        print(printable(f"warning: {warning}"), file=sys.stderr)
+    return [each.case for each in selected]
 
 
 def _list(runs: Sequence[CaseRun]) -> dict[str, Any]:
-    rows, listed = [], []
+    rows = []
+    listed = []
     for run in runs:
-        case, ids = run.checks, {"agent_id": run.result.agent_id, "team_id": run.result.team_id}
+        case = run.config
+        ids = {"agent_id": run.result.agent_id, "team_id": run.result.team_id}
         listed.append({"name": case.name, **ids, "tags": case.tags, "timeout_seconds": case.timeout_seconds})
         cells = (case.name, ids["agent_id"] or ids["team_id"], ", ".join(case.tags), f"{case.timeout_seconds:g} s")
         rows.append(dict(zip(("Case", "Target", "Tags", "Timeout"), cells, strict=True)))

@@ -1,7 +1,6 @@
 """`db=`: an eval becomes a finished run, which the pages and commands read like any other."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import URL, Connection
@@ -9,9 +8,9 @@ from sqlalchemy import URL, Connection
 from evald.clock import utc_now
 from evald.config.variables import register_url_secrets
 from evald.evals.errors import WrongType
-from evald.evals.grading import Graded
+from evald.evals.graded import GradedCase
 from evald.records.runs import RunOptions, RunRequest
-from evald.redact import sanitize, sanitize_value
+from evald.redact import allow_name, sanitize, sanitize_value
 from evald.store.database import Database
 from evald.store.finish import finish_run
 from evald.store.plans import Plan, store_target_definition
@@ -36,30 +35,33 @@ def _url_of(db: Any) -> str:
 
 
 def open_db(db: Any) -> Database:
-    register_url_secrets(url := _url_of(db))
+    """Open the database that `db=` names. The caller closes it."""
+    url = _url_of(db)
+    register_url_secrets(url)
     return Database.open(url)
 
 
-def _write(connection: Connection, request: RunRequest, graded: Sequence[Graded]) -> str:
+def _write(connection: Connection, request: RunRequest, graded: Sequence[GradedCase]) -> str:
     started = min((trial.started_at for each in graded for trial in each.trials), default=utc_now())
-    labelled = [
-        each.case.model_copy(update={"name": sanitize(each.case.name), "tags": tuple(map(sanitize, each.case.tags))})
-        for each in graded
-    ]
-    run = start_in_foreground(connection, request, Plan(labelled), now=started)
-    placed, outcomes = [], []
+    run = start_in_foreground(connection, request, Plan([each.masked_case() for each in graded]), now=started)
+    placed = []
+    outcomes = []
     for position, each in enumerate(graded):
-        version = store_target_definition(connection, sanitize_value({"type": "python", **each.subject}))
+        version = store_target_definition(connection, sanitize_value({"type": "python", **each.agent_ids}))
         placed += [PlacedTrial(position, each.case.version, version, trial) for trial in each.trials]
-        outcomes.append(replace(each.result(position).outcome, target_version=version))
+        outcomes.append(each.result(position, target_version=version).outcome)
     add_results(connection, run, placed, outcomes)
     return finish_run(connection, run, None, now=utc_now()).id
 
 
-def store(db: Any, graded: Sequence[Graded], *, name: str, made_by: str) -> str:
-    """Returns the run's id. It is one transaction, so no one ever sees the run unfinished."""
+def store(db: Any, graded: Sequence[GradedCase], *, name: str, made_by: str) -> str:
+    """Store the cases as one finished run, in one transaction, and return its id."""
     options = RunOptions(confirm=False, notify=False, trials=max(len(each.trials) for each in graded) or 1)
     with open_db(db) as database, database.writing() as connection:
+        # Again, as the database's password has only now been registered.
+        for each in graded:
+            each.case.keep_unmasked()
+        allow_name(name)
         suite = sanitize(SUITE_PREFIX + name)
         request = RunRequest(suite=suite, environment=ENVIRONMENT, trigger="manual", options=options, reason=made_by)
         return _write(connection, request, graded)

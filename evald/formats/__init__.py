@@ -1,27 +1,48 @@
-"""Reads a reply in some wire format as a transcript."""
+"""Reply formats turn a reply into a transcript. Each is one class in one file, found through FORMATS."""
 
-from collections.abc import Callable
 from typing import Any
 
 from evald.errors import NoVerdict
-from evald.formats import agno, anthropic, langgraph, native, openai_chat, openai_responses, upsonic
+from evald.formats.base import ReplyFormat, checked_transcript
 from evald.formats.shapes import WrongShape
 from evald.records.transcript import Transcript
+from evald.redact import one_line
+from evald.registry import Registry
 
-READERS: dict[str, Callable[[Any], Transcript]] = {
-    "evald": native.read,
-    "openai": openai_chat.read,
-    "responses": openai_responses.read,
-    "anthropic": anthropic.read,
-    "langgraph": langgraph.read,
-    "agno": agno.read,
-    "upsonic": upsonic.read,
-}
+FORMATS = Registry(
+    "evald.formats",
+    ReplyFormat,  # type: ignore[type-abstract]
+    {
+        "evald": "evald.formats.native:EvaldFormat",
+        "openai": "evald.formats.openai_chat:ChatCompletionsFormat",
+        "responses": "evald.formats.openai_responses:ResponsesFormat",
+        "anthropic": "evald.formats.anthropic:AnthropicFormat",
+        "langgraph": "evald.formats.langgraph:LangGraphFormat",
+        "agno": "evald.formats.agno:AgnoFormat",
+        "upsonic": "evald.formats.upsonic:UpsonicFormat",
+    },
+)
+
+
+def _read_by_plugin(reply_format: ReplyFormat, reply: Any) -> Transcript:
+    try:
+        return checked_transcript(reply_format.read(reply))
+    except NoVerdict:
+        raise
+    except Exception as error:
+        # A plugin may index into the reply, and leave it to a KeyError to say that a part is missing.
+        raise WrongShape(f"{type(error).__name__}: {one_line(str(error))}") from None
 
 
 def read_reply(format_name: str, reply: Any) -> Transcript:
-    """Raises NoVerdict for a reply that isn't in that format, or that reports a failed or paused run."""
+    """Read a reply as a transcript.
+
+    Raises NoVerdict for a reply that isn't in that format, or that reports a failed or paused run.
+    """
+    reply_format = FORMATS[format_name]()
     try:
-        return READERS[format_name](reply)
+        if FORMATS.is_built_in(format_name):
+            return reply_format.read(reply)
+        return _read_by_plugin(reply_format, reply)
     except WrongShape as error:
         raise NoVerdict(f"the reply isn't in the {format_name} format: {error}") from None

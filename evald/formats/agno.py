@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from evald.errors import NoVerdict, Transient
+from evald.formats.base import ReplyFormat
 from evald.formats.openai_chat import note_requests
 from evald.formats.shapes import (
     CallLog,
@@ -61,13 +62,14 @@ def _own_calls(run: dict[str, Any]) -> list[ToolCall]:
     unmatched: dict[tuple[str | None, str], list[int]] = {}
     for index, execution in enumerate(executions):
         unmatched.setdefault((execution.id, execution.name), []).append(index)
-    calls = [
-        executions[found.pop(0)]
-        if (found := unmatched.get((call.id, call.name)))
-        else replace(call, status="requested")
-        for call in requests.all
-    ]
-    return calls + [executions[index] for index in sorted(i for found in unmatched.values() for i in found)]
+    calls = []
+    for request in requests.all:
+        if indexes := unmatched.get((request.id, request.name)):
+            calls.append(executions[indexes.pop(0)])
+        else:
+            calls.append(replace(request, status="requested"))
+    never_requested = sorted(index for indexes in unmatched.values() for index in indexes)
+    return calls + [executions[index] for index in never_requested]
 
 
 def _calls(run: dict[str, Any], path: str | None) -> Iterator[ToolCall]:
@@ -85,32 +87,34 @@ def _calls(run: dict[str, Any], path: str | None) -> Iterator[ToolCall]:
         elif call.status == "ok" and call.name == "delegate_task_to_member" and members:
             names = [_name(member) for member in members]
             asked = call.arguments.get("member_id")
-            yield from of_member(members.pop(names.index(asked) if asked in names else 0))
+            index = names.index(asked) if asked in names else 0
+            yield from of_member(members.pop(index))
     for member in members:
         yield from of_member(member)
 
 
-def read_any_status(reply: Any) -> Transcript:
-    """What the run did, also if it is paused or failed."""
-    run = mapping(reply, "the reply")
-    # A team's metrics cover its leader alone.
-    usage = total_usage([usage_of(part.get("metrics")) for part in _with_members(run)])
-    model = optional_text(run.get("model"), "`model`")
-    return Transcript(as_text(run.get("content")), list(_calls(run, None)), model, usage)
+class AgnoFormat(ReplyFormat):
+    """Reads the run of an agent or a team, with its members' calls at any depth."""
 
+    def read_partial(self, reply: Any) -> Transcript:
+        run = mapping(reply, "the reply")
+        # A team's metrics cover its leader alone.
+        usage = total_usage([usage_of(part.get("metrics")) for part in _with_members(run)])
+        model = optional_text(run.get("model"), "`model`")
+        return Transcript(as_text(run.get("content")), list(_calls(run, None)), model, usage)
 
-def read(reply: Any) -> Transcript:
-    if not any(key in mapping(reply, "the reply") for key in ("run_id", "agent_id", "team_id")):
-        raise WrongShape(f"`run_id` is missing; the keys are {preview(list(reply), 120)}")
-    transcript = read_any_status(reply)
-    for part in _with_members(reply):
-        who = "the run" if part is reply else f"team member {one_line(_name(part), 80)}"
-        status = text(required(part, "status"), "`status`").upper()
-        if status == "ERROR":
-            raise Transient(f"{who} ended with an error: {one_line(as_text(part.get('content')))}")
-        if status == "PAUSED":
-            waiting = ", ".join(call.name for call in transcript.tool_calls or () if call.status == "paused")
-            raise NoVerdict(f"{who} is paused: {one_line(waiting) or 'a tool'} is waiting for a person")
-        if status != "COMPLETED":
-            raise NoVerdict(f"{who} did not complete: its status is {one_line(status, 40)}")
-    return transcript
+    def read(self, reply: Any) -> Transcript:
+        if not any(key in mapping(reply, "the reply") for key in ("run_id", "agent_id", "team_id")):
+            raise WrongShape(f"`run_id` is missing; the keys are {preview(list(reply), 120)}")
+        transcript = self.read_partial(reply)
+        for part in _with_members(reply):
+            who = "the run" if part is reply else f"team member {one_line(_name(part), 80)}"
+            status = text(required(part, "status"), "`status`").upper()
+            if status == "ERROR":
+                raise Transient(f"{who} ended with an error: {one_line(as_text(part.get('content')))}")
+            if status == "PAUSED":
+                waiting = ", ".join(call.name for call in transcript.tool_calls or () if call.status == "paused")
+                raise NoVerdict(f"{who} is paused: {one_line(waiting) or 'a tool'} is waiting for a person")
+            if status != "COMPLETED":
+                raise NoVerdict(f"{who} did not complete: its status is {one_line(status, 40)}")
+        return transcript

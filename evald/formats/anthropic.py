@@ -1,8 +1,9 @@
-"""Anthropic Messages: one message, or the `messages` of a conversation."""
+"""The `anthropic` format: Anthropic's Messages API."""
 
 from typing import Any
 
 from evald.errors import NoVerdict, Transient
+from evald.formats.base import ReplyFormat
 from evald.formats.shapes import (
     CallLog,
     WrongShape,
@@ -50,29 +51,36 @@ def _note_blocks(content: Any, calls: CallLog) -> str:
     return output
 
 
-def read(reply: Any) -> Transcript:
-    reply = mapping(reply, "the reply")
-    if reply.get("type") == "error":
-        raise Transient(f"the provider reported an error: {one_line(as_text(reply.get('error')))}")
-    if "messages" in reply:
-        messages = mappings(reply["messages"], "`messages`")
-    else:
-        messages = [reply | {"role": "assistant", "content": mappings(required(reply, "content"), "`content`")}]
-    calls, output, last = CallLog(), "", None
-    usages: list[Usage | None] = []
-    for message in messages:
-        # Other APIs have `messages` too. To read past their calls would pass a check on forbidden tools.
-        if message.get("tool_calls") or message.get("function_call") or str(message.get("type")).endswith("_call"):
-            raise WrongShape("a message holds a tool call that isn't a `tool_use` block")
-        said = _note_blocks(message.get("content"), calls)
-        if message.get("role") == "assistant":
-            output, last = said, message
-            usages.append(_usage(message))
-        elif said:
-            usages.clear()  # What came before the user's last words was counted with an earlier reply.
-    if last is None:
-        raise WrongShape("`messages` has no assistant message")
-    if (stop := last.get("stop_reason") or reply.get("stop_reason")) in CUT_SHORT:
-        raise NoVerdict(f"the answer is unfinished: its stop_reason is {stop}")
-    model = optional_text(reply.get("model") or last.get("model"), "`model`")
-    return Transcript(output, calls.all, model, _usage(reply) or total_usage(usages))
+class AnthropicFormat(ReplyFormat):
+    """Reads one message, or the `messages` of a conversation."""
+
+    def read(self, reply: Any) -> Transcript:
+        reply = mapping(reply, "the reply")
+        if reply.get("type") == "error":
+            raise Transient(f"the provider reported an error: {one_line(as_text(reply.get('error')))}")
+        if "messages" in reply:
+            messages = mappings(reply["messages"], "`messages`")
+        else:
+            messages = [reply | {"role": "assistant", "content": mappings(required(reply, "content"), "`content`")}]
+        calls = CallLog()
+        output = ""
+        last = None
+        usages: list[Usage | None] = []
+        for message in messages:
+            # Other APIs have `messages` too. To read past their calls would pass a check on forbidden tools.
+            if message.get("tool_calls") or message.get("function_call") or str(message.get("type")).endswith("_call"):
+                raise WrongShape("a message holds a tool call that isn't a `tool_use` block")
+            said = _note_blocks(message.get("content"), calls)
+            if message.get("role") == "assistant":
+                output = said
+                last = message
+                usages.append(_usage(message))
+            elif said:
+                usages.clear()  # What came before the user's last words was counted with an earlier reply.
+        if last is None:
+            raise WrongShape("`messages` has no assistant message")
+        stop = last.get("stop_reason") or reply.get("stop_reason")
+        if stop in CUT_SHORT:
+            raise NoVerdict(f"the answer is unfinished: its stop_reason is {stop}")
+        model = optional_text(reply.get("model") or last.get("model"), "`model`")
+        return Transcript(output, calls.all, model, _usage(reply) or total_usage(usages))

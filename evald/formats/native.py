@@ -1,13 +1,12 @@
 """evald's own reply format."""
 
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
+from evald.formats.base import ReplyFormat
 from evald.formats.shapes import WrongShape, as_text, mapping, mappings, optional_text, required, tool_call, usage_of
-from evald.records.transcript import CallStatus, ToolCall, Transcript
+from evald.records.transcript import STATUSES, ToolCall, Transcript
 from evald.redact import preview
-
-STATUSES = get_args(CallStatus)
 
 
 def _call(item: dict[str, Any]) -> ToolCall:
@@ -20,14 +19,17 @@ def _call(item: dict[str, Any]) -> ToolCall:
     return replace(call, member=member) if member else call
 
 
-def read(reply: Any) -> Transcript:
-    reply = mapping(reply, "the reply")
-    if reply.get("object") == "response":
-        raise WrongShape("it is from OpenAI's Responses API, which needs `format: responses`")
-    calls = reply.get("tool_calls")
-    return Transcript(
-        as_text(required(reply, "output")),
-        None if calls is None else [_call(item) for item in mappings(calls, "`tool_calls`")],
-        optional_text(reply.get("model"), "`model`"),
-        usage_of(reply.get("usage")),
-    )
+class EvaldFormat(ReplyFormat):
+    """Reads `{output, tool_calls, model, usage}`, the simplest reply that a service can give."""
+
+    def read(self, reply: Any) -> Transcript:
+        reply = mapping(reply, "the reply")
+        if reply.get("object") == "response":
+            raise WrongShape("it is from OpenAI's Responses API, which needs `format: responses`")
+        calls = reply.get("tool_calls")
+        return Transcript(
+            as_text(required(reply, "output")),
+            None if calls is None else [_call(item) for item in mappings(calls, "`tool_calls`")],
+            optional_text(reply.get("model"), "`model`"),
+            usage_of(reply.get("usage")),
+        )

@@ -1,8 +1,9 @@
-"""OpenAI Responses."""
+"""The `responses` format: OpenAI's Responses API."""
 
 from typing import Any
 
 from evald.errors import NoVerdict, Transient
+from evald.formats.base import ReplyFormat
 from evald.formats.shapes import (
     CallLog,
     as_text,
@@ -76,7 +77,10 @@ def note_items(items: list[dict[str, Any]], calls: CallLog) -> str:
     return output
 
 
-def read(reply: Any) -> Transcript:
-    calls = CallLog()
-    output = note_items(output_items(reply), calls)
-    return Transcript(output, calls.all, optional_text(reply.get("model"), "`model`"), usage_of(reply.get("usage")))
+class ResponsesFormat(ReplyFormat):
+    """Reads a response, with any results of function calls among its `output` items."""
+
+    def read(self, reply: Any) -> Transcript:
+        calls = CallLog()
+        output = note_items(output_items(reply), calls)
+        return Transcript(output, calls.all, optional_text(reply.get("model"), "`model`"), usage_of(reply.get("usage")))

@@ -13,16 +13,23 @@ MAX_TOKEN_COUNT = 10**9
 
 
 class WrongShape(NoVerdict):
-    pass
+    """A reply, or a part of one, isn't what its format says."""
+
+
+def is_number(value: Any) -> bool:
+    """Whether JSON would call it a number, as it wouldn't `true`."""
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def mapping(value: Any, what: str) -> dict[str, Any]:
+    """The value, which must be an object. `what` names it in the error."""
     if not isinstance(value, dict):
         raise WrongShape(f"{what} should be an object, not {preview(value)}")
     return value
 
 
 def optional_mapping(value: Any, what: str) -> dict[str, Any]:
+    """An object, where null stands for an empty one."""
     return {} if value is None else mapping(value, what)
 
 
@@ -36,32 +43,42 @@ def mappings(value: Any, what: str) -> list[dict[str, Any]]:
 
 
 def required(holder: dict[str, Any], key: str) -> Any:
+    """The value of a key that must be there, and not be null."""
     if holder.get(key) is None:
         raise WrongShape(f"`{key}` is missing or null; the keys are {preview(list(holder), 120)}")
     return holder[key]
 
 
 def text(value: Any, what: str) -> str:
+    """The value, which must be text."""
     if not isinstance(value, str):
         raise WrongShape(f"{what} should be text, not {preview(value)}")
     return value
 
 
 def optional_text(value: Any, what: str) -> str | None:
+    """Text, or null."""
     return None if value is None else text(value, what)
 
 
 def as_text(value: Any) -> str:
     """Text as it is, and structured output as JSON."""
-    return value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str):
+        return value
+    return "" if value is None else json.dumps(value, ensure_ascii=False)
 
 
 def content_text(content: Any) -> str:
     """The text of a message whose content is text or a list of parts."""
     if not isinstance(content, list):
         return as_text(content)
-    parts = [part.get("text") or part.get("refusal") if isinstance(part, dict) else part for part in content]
-    return "".join(part for part in parts if isinstance(part, str))
+    texts = []
+    for part in content:
+        if isinstance(part, dict):
+            part = part.get("text") or part.get("refusal")
+        if isinstance(part, str):
+            texts.append(part)
+    return "".join(texts)
 
 
 def result_of(content: Any) -> Any:
@@ -74,22 +91,24 @@ def result_of(content: Any) -> Any:
 
 
 def token_count(usage: dict[str, Any], key: str) -> int:
+    """One count of a usage object. It is 0 if it is left out."""
     count = usage.get(key) or 0
-    if isinstance(count, bool) or not isinstance(count, int | float) or not 0 <= count <= MAX_TOKEN_COUNT:
+    if not is_number(count) or not 0 <= count <= MAX_TOKEN_COUNT:
         raise WrongShape(f"`{key}` should be a count, not {preview(count)}")
     return int(count)
 
 
 def usage_of(value: Any) -> Usage | None:
+    """The tokens in a usage object of either common spelling, or None if it has none."""
     usage = optional_mapping(value, "`usage`")
-    for keys in (("input_tokens", "output_tokens"), ("prompt_tokens", "completion_tokens")):
-        if any(usage.get(key) is not None for key in keys):
-            return Usage(token_count(usage, keys[0]), token_count(usage, keys[1]))
+    for input_key, output_key in (("input_tokens", "output_tokens"), ("prompt_tokens", "completion_tokens")):
+        if usage.get(input_key) is not None or usage.get(output_key) is not None:
+            return Usage(token_count(usage, input_key), token_count(usage, output_key))
     return None
 
 
 def tool_call(name: Any, arguments: Any, status: CallStatus, *, id: Any = None, result: Any = None) -> ToolCall:
-    """Arguments that aren't a JSON object are kept as they came, and the call isn't clean."""
+    """A call from the parts of a reply. Arguments that aren't a JSON object are kept as text, and it isn't clean."""
     if isinstance(arguments, str):
         try:
             parsed = load_json(arguments)
@@ -109,12 +128,17 @@ class CallLog:
         self._waiting: dict[str, list[int]] = {}
 
     def request(self, name: Any, arguments: Any, id: Any) -> None:
+        """Add a call that the model asked for."""
         if id is not None:
             self._waiting.setdefault(str(id), []).append(len(self.all))
         self.all.append(tool_call(name, arguments, "requested", id=id))
 
     def answer(self, id: Any, result: Any, *, failed: bool = False) -> None:
-        if id is not None and (waiting := self._waiting.get(str(id))):
-            index = waiting.pop(0)
-            clean = not failed and isinstance(self.all[index].arguments, dict)
-            self.all[index] = replace(self.all[index], status="ok" if clean else "error", result=result_of(result))
+        """Give a result to the oldest call with that id that has none."""
+        waiting = None if id is None else self._waiting.get(str(id))
+        if not waiting:
+            return
+        index = waiting.pop(0)
+        call = self.all[index]
+        is_clean = not failed and isinstance(call.arguments, dict)
+        self.all[index] = replace(call, status="ok" if is_clean else "error", result=result_of(result))

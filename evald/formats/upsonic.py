@@ -1,8 +1,9 @@
-"""An Upsonic task: its `response` and its `tool_calls`."""
+"""The `upsonic` format: a task of an Upsonic agent."""
 
 from typing import Any
 
 from evald.errors import NoVerdict
+from evald.formats.base import ReplyFormat
 from evald.formats.shapes import WrongShape, as_text, mapping, mappings, optional_text, tool_call, usage_of
 from evald.records.transcript import CallStatus, ToolCall, Transcript
 from evald.redact import one_line, preview
@@ -23,25 +24,27 @@ def _call(item: dict[str, Any]) -> ToolCall:
     return tool_call(item.get("tool_name"), item.get("params") or {}, status, result=result)
 
 
-def read_any_status(reply: Any) -> Transcript:
-    task = mapping(reply, "the reply")
-    calls = task.get("tool_calls")
-    return Transcript(
-        as_text(task.get("response")),
-        None if calls is None else [_call(item) for item in mappings(calls, "`tool_calls`")],
-        optional_text(task.get("model"), "`model`"),
-        usage_of(task.get("usage")),
-    )
+class UpsonicFormat(ReplyFormat):
+    """Reads a task's `response`, `tool_calls` and `status`."""
 
+    def read_partial(self, reply: Any) -> Transcript:
+        task = mapping(reply, "the reply")
+        calls = task.get("tool_calls")
+        return Transcript(
+            as_text(task.get("response")),
+            None if calls is None else [_call(item) for item in mappings(calls, "`tool_calls`")],
+            optional_text(task.get("model"), "`model`"),
+            usage_of(task.get("usage")),
+        )
 
-def read(reply: Any) -> Transcript:
-    if "response" not in mapping(reply, "the reply"):
-        raise WrongShape(f"`response` is missing; the keys are {preview(list(reply), 120)}")
-    transcript = read_any_status(reply)
-    status = one_line(as_text(reply.get("status")), 40).lower()
-    if status == "paused":
-        waiting = one_line(as_text(reply.get("waiting"))) or "a tool"
-        raise NoVerdict(f"the run is paused: {waiting} is waiting for a person")
-    if status != "completed":
-        raise NoVerdict(f"the run did not complete: its status is {status or 'missing'}")
-    return transcript
+    def read(self, reply: Any) -> Transcript:
+        if "response" not in mapping(reply, "the reply"):
+            raise WrongShape(f"`response` is missing; the keys are {preview(list(reply), 120)}")
+        transcript = self.read_partial(reply)
+        status = one_line(as_text(reply.get("status")), 40).lower()
+        if status == "paused":
+            waiting = one_line(as_text(reply.get("waiting"))) or "a tool"
+            raise NoVerdict(f"the run is paused: {waiting} is waiting for a person")
+        if status != "completed":
+            raise NoVerdict(f"the run did not complete: its status is {status or 'missing'}")
+        return transcript

@@ -3,15 +3,18 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from evald.redact import sanitize, sanitize_value
 
 CallStatus = Literal["ok", "error", "refused", "paused", "requested"]
+STATUSES = get_args(CallStatus)
 
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """One request for a tool, and what came of it. Only the status `ok` means that it ran cleanly."""
+
     name: str
     # A mapping, or the raw text where the model wrote something that isn't a JSON object.
     arguments: Any = None
@@ -30,6 +33,7 @@ class ToolCall:
         }
 
     def sanitized(self) -> "ToolCall":
+        """The call as it may be stored."""
         member = self.member and sanitize(self.member)
         return ToolCall(
             sanitize(self.name), sanitize_value(self.arguments), self.status, sanitize_value(self.result), member
@@ -38,6 +42,8 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
+    """The tokens that a target reported."""
+
     input_tokens: int = 0
     output_tokens: int = 0
 
@@ -50,6 +56,7 @@ class Usage:
 
 
 def total_usage(parts: Sequence[Usage | None]) -> Usage | None:
+    """The sum of the parts that are known, or None if none is."""
     known = [part for part in parts if part]
     if not known:
         return None
@@ -58,6 +65,8 @@ def total_usage(parts: Sequence[Usage | None]) -> Usage | None:
 
 @dataclass(frozen=True, slots=True)
 class Transcript:
+    """What a target did in one trial: its answer, its tool calls in order, its model and its tokens."""
+
     output: str
     # None means that the target doesn't show its calls; an empty sequence means that it made none.
     tool_calls: Sequence[ToolCall] | None = None
@@ -78,6 +87,7 @@ class Transcript:
         return cls(data["output"], calls, data["model"], data["usage"] and Usage(**data["usage"]))
 
     def sanitized(self) -> "Transcript":
+        """The transcript as it may be stored."""
         calls = None if self.tool_calls is None else [call.sanitized() for call in self.tool_calls]
         return Transcript(sanitize(self.output), calls, self.model and sanitize(self.model)[:200], self.usage)
 

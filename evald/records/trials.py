@@ -8,15 +8,17 @@ from typing import Any, Literal, Self
 from evald.records.transcript import Transcript
 from evald.stats import FAIL, PASS
 
-CheckName = Literal["tools", "output", "criteria", "accuracy", "performance", "scorer"]
+CheckName = str
 TrialStatus = Literal["pass", "fail", "error"]
-# Who kept a trial from getting a verdict. `target` and `judge` mean that they didn't answer at all.
+# What kept a trial from getting a verdict. `target` and `judge` mean that they didn't answer at all.
 ErrorSource = Literal["target", "reply", "judge", "hook"]
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    check: CheckName
+    """What one check made of one answer."""
+
+    check: str
     # None means that the check could not decide.
     passed: bool | None
     reason: str
@@ -32,17 +34,27 @@ class Verdict:
         return cls(**data)
 
 
-def outcome(verdicts: Sequence[Verdict]) -> tuple[TrialStatus, str | None]:
-    """A trial's status and reason. One failed check makes the answer wrong, whatever the others could not tell."""
-    if failed := [verdict.reason for verdict in verdicts if verdict.passed is False]:
-        return "fail", "; ".join(failed)
-    if undecided := [verdict.reason for verdict in verdicts if verdict.passed is None]:
-        return "error", "; ".join(dict.fromkeys(undecided))
-    return ("pass", None) if verdicts else ("error", "the case has no check")
+def all_passed(verdicts: Iterable[Verdict]) -> bool | None:
+    """Whether these verdicts add up to a pass. None if there are none, or if one is undecided and none failed."""
+    marks = {verdict.passed for verdict in verdicts}
+    if False in marks:
+        return False
+    return True if marks == {True} else None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Score:
+    """What the scorer of a case in an evals file made of an answer."""
+
+    passed: bool
+    value: float
+    reason: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Trial:
+    """One answer to a case with its verdicts, or the reason why there is none."""
+
     number: int
     trial_id: str
     status: TrialStatus
@@ -68,5 +80,5 @@ class Trial:
 
 
 def record_of(trials: Iterable[Trial]) -> str:
-    """Passes and failures in order. Errors are no evidence either way, so they leave no mark."""
+    """The trials' passes and failures in order, such as "PPF". An error is no evidence, and leaves no mark."""
     return "".join(PASS if trial.status == "pass" else FAIL for trial in trials if trial.status != "error")

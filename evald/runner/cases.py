@@ -1,57 +1,66 @@
-"""Works through a run's cases, in as many lanes as its targets and judges allow."""
+"""Works through a run's cases, as many at once as its targets and judges allow."""
 
 import asyncio
 import random
-import statistics
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from evald.clock import utc_now
 from evald.config.case import CaseConfig
-from evald.records.results import CaseDetail, CaseStatus, Outcome
-from evald.records.transcript import Usage, total_usage
-from evald.records.trials import ErrorSource, Trial, record_of
+from evald.records.results import CaseDetail
+from evald.records.trials import ErrorSource, Trial
 from evald.report.observer import Observer
+from evald.runner.grading import CasePlacement, summarize
 from evald.runner.outage import OutageDetector
 from evald.runner.policy import Conclusion, Policy
+from evald.runner.resources import RunResources
 from evald.runner.trial import Permit, TrialRunner
 from evald.runner.writer import ResultWriter
 from evald.store.results import PlacedTrial
 
-# A case, and its position in the run.
-Item = tuple[int, CaseConfig]
+
+class QueuedCase(NamedTuple):
+    """A case, and its position in the run."""
+
+    position: int
+    case: CaseConfig
 
 
 @dataclass(slots=True)
 class _CaseWorker:
-    """Holds one trial under way and one that isn't committed yet, which bounds what a crash makes us repeat."""
+    """Has one trial under way and one that isn't committed yet, which bounds what a crash makes us repeat."""
 
     uncommitted: asyncio.Event | None = None
 
-    async def settle(self) -> None:
+    async def wait_for_commit(self) -> None:
         if self.uncommitted:
             await self.uncommitted.wait()
 
 
-def _shown(trials: Sequence[Trial], status: CaseStatus) -> Trial | None:
-    wanted = {"pass": "pass", "fail": "fail", "flaky": "fail"}.get(status, "error")
-    fitting = [trial for trial in trials if trial.status == wanted] or list(trials)
-    return next((trial for trial in fitting if trial.called_forbidden_tool), fitting[0] if fitting else None)
+def _report_first_trial(detectors: dict[ErrorSource, OutageDetector], trial: Trial | None) -> None:
+    """Report a case's first trial to each outage detector, and remove the detector.
 
-
-def _report(watching: dict[ErrorSource, OutageDetector], trial: Trial | None) -> None:
-    """Tells each once. Only a case's first trial counts, so that one broken case can't pass for an outage."""
-    while watching:
-        role, outage = watching.popitem()
-        if trial is None or (trial.transcript is None if role == "judge" else trial.error_source == "hook"):
-            outage.report(answered=None)
+    Later trials don't count, so that one broken case can't pass for an outage.
+    """
+    while detectors:
+        source, detector = detectors.popitem()
+        if trial is None:
+            was_asked = False
+        elif source == "judge":
+            was_asked = trial.transcript is not None
         else:
-            outage.report(answered=trial.error_source != role, fault=trial.reason)
+            was_asked = trial.error_source != "hook"
+        if trial and was_asked:
+            detector.report(answered=trial.error_source != source, fault=trial.reason)
+        else:
+            detector.report(answered=None)
 
 
 @dataclass(slots=True, kw_only=True)
 class CaseRunner:
+    """Gives each case of a run the trials that its policy asks for, and hands them to the writer."""
+
     trials: TrialRunner
     writer: ResultWriter
     observer: Observer
@@ -61,154 +70,130 @@ class CaseRunner:
     target_versions: dict[str, str]
     # Once set, the trials under way end and no more begin.
     draining: asyncio.Event
-    _outages: dict[tuple[str, str], OutageDetector] = field(default_factory=lambda: defaultdict(OutageDetector))
+    _detectors: dict[tuple[ErrorSource, str], OutageDetector] = field(
+        default_factory=lambda: defaultdict(OutageDetector)
+    )
 
-    async def run(self, items: Sequence[Item]) -> None:
-        suite = self.trials.resources.suite
-        together: dict[str, list[Item]] = defaultdict(list)
-        alone: dict[str, list[Item]] = defaultdict(list)
-        # Queues are taken from their ends.
+    @property
+    def _resources(self) -> RunResources:
+        return self.trials.resources
+
+    async def run(self, items: Sequence[QueuedCase]) -> None:
+        """Run the cases: first those that can run side by side, then those that must run alone."""
+        together: dict[str, list[QueuedCase]] = defaultdict(list)
+        alone: dict[str, list[QueuedCase]] = defaultdict(list)
+        # Each target has a queue, which is taken from its end.
         for item in reversed(items):
-            group = alone if item[1].has_hooks or self.observer.one_at_a_time else together
-            group[suite.target_name(item[1])].append(item)
+            queues = alone if item.case.has_hooks or self.observer.one_at_a_time else together
+            queues[self._resources.suite.target_name(item.case)].append(item)
         async with asyncio.TaskGroup() as workers:
             for queue in together.values():
                 for _ in range(self._worker_count(queue)):
                     workers.create_task(self._work_through(queue))
-        for queue in sorted(alone.values(), key=lambda queue: queue[-1][0]):
+        for queue in sorted(alone.values(), key=lambda queue: queue[-1].position):
             await self._work_through(queue)
 
-    def _worker_count(self, queue: Sequence[Item]) -> int:
-        resources = self.trials.resources
-        count = resources.target_for(queue[0][1]).config.concurrency
-        judged = next((case for _, case in queue if case.needs_judge), None)
-        if judged and (judge := resources.judge_for(judged)):
+    def _worker_count(self, queue: Sequence[QueuedCase]) -> int:
+        count = self._resources.target_for(queue[0].case).config.concurrency
+        judged = next((item.case for item in queue if item.case.needs_judge), None)
+        if judged and (judge := self._resources.judge_for(judged)):
             count += judge.config.concurrency
         return min(count, len(queue))
 
-    async def _work_through(self, queue: list[Item]) -> None:
-        worker, resources = _CaseWorker(), self.trials.resources
+    async def _work_through(self, queue: list[QueuedCase]) -> None:
+        worker = _CaseWorker()
         while queue and not self.draining.is_set():
-            name = resources.suite.target_name(queue[-1][1])
-            # The turn comes before the choice of a case, so that an outage is known to every case not yet sent.
-            permit = await Permit.take(resources.target_for(queue[-1][1]))
+            detector = self._detectors["target", self._resources.suite.target_name(queue[-1].case)]
+            # The permit comes before the choice of a case, so that an outage is known to every case not yet sent.
+            permit = await Permit.take(self._resources.target_for(queue[-1].case))
             try:
-                outage = self._outages["target", name]
-                is_up = await outage.admit()
+                is_up = await detector.admit()
                 if not queue or self.draining.is_set():
                     if is_up:
-                        outage.report(answered=None)
+                        detector.report(answered=None)
                     break
-                if any(each.suspected for each in self._outages.values()):
-                    drawn = random.randrange(len(queue))
-                    queue[drawn], queue[-1] = queue[-1], queue[drawn]
-                await self._run_case(queue.pop(), worker, permit, outage, is_up)
+                item = self._take_next(queue)
+                if is_up:
+                    await self._run_case(item, worker, permit, detector)
+                else:
+                    trials = await self.earlier_trials(item.position)
+                    await self._give_up(item, worker, trials, f"the target is down: {detector.last_fault}", "target")
             finally:
-                permit.end()
-        await worker.settle()
+                permit.release()
+        await worker.wait_for_commit()
 
-    async def _run_case(
-        self, item: Item, worker: _CaseWorker, permit: Permit, outage: OutageDetector, is_up: bool
-    ) -> None:
+    def _take_next(self, queue: list[QueuedCase]) -> QueuedCase:
+        if any(detector.suspected for detector in self._detectors.values()):
+            return queue.pop(random.randrange(len(queue)))
+        return queue.pop()
+
+    async def _run_case(self, item: QueuedCase, worker: _CaseWorker, permit: Permit, detector: OutageDetector) -> None:
         position, case = item
-        trials, policy = await self.earlier_trials(position), self.policy_for(case)
-        if not is_up:
-            await self._give_up(item, worker, trials, f"the target is down: {outage.last_fault}", "target")
-            return
-        # Those that have admitted the case, and wait to hear how its first trial went.
-        watching: dict[ErrorSource, OutageDetector] = {"target": outage}
+        trials = await self.earlier_trials(position)
+        policy = self.policy_for(case)
+        placement = self._placement(item)
+        # Those that have admitted the case, and wait for the result of its first trial.
+        waiting: dict[ErrorSource, OutageDetector] = {"target": detector}
         try:
-            if judge := self._judge_model(case):
-                judging = self._outages["judge", judge]
-                if not await judging.admit():
-                    await self._give_up(item, worker, trials, f"not run, as {judging.last_fault}", "judge")
+            if placement.judge_model:
+                judge_detector = self._detectors["judge", placement.judge_model]
+                if not await judge_detector.admit():
+                    await self._give_up(item, worker, trials, f"not run, as {judge_detector.last_fault}", "judge")
                     return
-                watching["judge"] = judging
+                waiting["judge"] = judge_detector
             if trials and (conclusion := policy.conclude(trials)):
-                await self._store(worker, None, self._result(item, trials, conclusion))
+                await self._store(worker, None, summarize(case, trials, conclusion, placement))
                 return
-            version = self.target_versions[self.trials.resources.suite.target_name(case)]
             while self.trials.budget_tracker.take_attempt():
-                self.observer.trial_started(case, len(trials) + 1)
-                trials.append(trial := await self.trials.run(case, len(trials) + 1, permit))
-                _report(watching, trial)
-                conclusion = policy.conclude(trials, cut_short=trial.error_source == "target" and outage.suspected)
-                result = self._result(item, trials, conclusion) if conclusion else None
-                await self._store(worker, PlacedTrial(position, case.version, version, trial), result)
+                number = len(trials) + 1
+                self.observer.trial_started(case, number)
+                trial = await self.trials.run(case, number, permit)
+                trials.append(trial)
+                _report_first_trial(waiting, trial)
+                conclusion = policy.conclude(trials, cut_short=trial.error_source == "target" and detector.suspected)
+                result = summarize(case, trials, conclusion, placement) if conclusion else None
+                placed = PlacedTrial(position, case.version, self.target_versions[placement.target], trial)
+                await self._store(worker, placed, result)
                 if conclusion or self.draining.is_set():
                     return
-                permit = await Permit.take(self.trials.resources.target_for(case))
+                permit = await Permit.take(self._resources.target_for(case))
             await self._give_up(item, worker, trials, self.trials.budget_tracker.exhausted, None)
         finally:
-            permit.end()
-            _report(watching, None)
+            permit.release()
+            _report_first_trial(waiting, None)
 
     async def _store(self, worker: _CaseWorker, trial: PlacedTrial | None, result: CaseDetail | None) -> None:
-        previous, worker.uncommitted = worker.uncommitted, self.writer.submit(trial, result)
+        previous = worker.uncommitted
+        worker.uncommitted = self.writer.submit(trial, result)
         if self.observer.one_at_a_time:
-            await worker.settle()  # so that its result is shown before the next case starts
-        elif previous and trial:
-            await previous.wait()
+            await worker.wait_for_commit()  # Its result is shown before the next case starts.
         elif not trial:
             await asyncio.sleep(0)  # Giving up on a long queue never waits, and would starve the event loop.
+        elif previous:
+            await previous.wait()
 
     async def _give_up(
         self,
-        item: Item,
+        item: QueuedCase,
         worker: _CaseWorker,
         trials: Sequence[Trial],
         reason: str | None,
         error_source: ErrorSource | None,
     ) -> None:
-        """Unless the trials so far decide the case, it is an error, or skipped when no one is to blame."""
-        conclusion = self.policy_for(item[1]).conclude(trials, cut_short=True) if trials else None
-        if conclusion and conclusion.status != "error":
-            result = self._result(item, trials, conclusion)
-        else:
-            result = self._result(
-                item, trials, Conclusion("error" if error_source else "skipped"), reason, error_source
-            )
-        await self._store(worker, None, result)
+        """Unless the trials so far decide the case, it is an error, or skipped if nothing was at fault."""
+        conclusion = self.policy_for(item.case).conclude(trials, cut_short=True) if trials else None
+        if conclusion is None or conclusion.status == "error":
+            conclusion = Conclusion("error" if error_source else "skipped", reason=reason, error_source=error_source)
+        await self._store(worker, None, summarize(item.case, trials, conclusion, self._placement(item)))
 
-    def _judge_model(self, case: CaseConfig) -> str | None:
-        judge = self.trials.resources.project.judge_for(self.trials.resources.suite, case)
-        return judge.model if judge else None
-
-    def _result(
-        self,
-        item: Item,
-        trials: Sequence[Trial],
-        conclusion: Conclusion,
-        reason: str | None = None,
-        error_source: ErrorSource | None = None,
-    ) -> CaseDetail:
-        (position, case), suite = item, self.trials.resources.suite
-        shown, record = _shown(trials, conclusion.status), record_of(trials)
-        answers = [trial.transcript for trial in trials if trial.transcript]
-        seconds = [trial.duration_seconds for trial in trials if trial.transcript]
-        usage = total_usage([answer.usage for answer in answers]) or Usage()
-        outcome = Outcome(
-            position=position,
-            name=case.name,
-            case_version=case.version,
-            status=conclusion.status,
-            reason=reason or (shown.reason if shown else None),
-            evidence=conclusion.evidence,
-            finding=conclusion.finding,
-            error_source=error_source or (shown.error_source if shown else None),
-            record=record,
-            muted=case.mute is not None and case.is_muted(utc_now()),
-            trials=len(trials),
-            trials_passed=record.count("P"),
-            attempts=sum(trial.attempts for trial in trials),
-            target=suite.target_name(case),
-            target_version=self.target_versions[suite.target_name(case)],
-            model=shown.transcript.model if shown and shown.transcript else None,
-            judge_model=self._judge_model(case),
-            checks=" ".join(case.checks),
-            duration_seconds=round(statistics.median(seconds), 4) if seconds else None,
-            input_tokens=usage.input_tokens,
-            output_tokens=usage.output_tokens,
-            shown_trial=shown.number if shown else None,
+    def _placement(self, item: QueuedCase) -> CasePlacement:
+        suite = self._resources.suite
+        target = suite.target_name(item.case)
+        judge = self._resources.project.judge_for(suite, item.case)
+        return CasePlacement(
+            suite=suite.name,
+            position=item.position,
+            target=target,
+            target_version=self.target_versions[target],
+            judge_model=judge.model if judge else None,
         )
-        return CaseDetail(suite.name, outcome, case.tags, shown)

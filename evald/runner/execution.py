@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 import structlog
@@ -21,9 +22,9 @@ from evald.records.runs import Run
 from evald.records.trials import Trial
 from evald.report.observer import Observer
 from evald.runner.budget import BudgetTracker
-from evald.runner.cases import CaseRunner, Item
+from evald.runner.cases import CaseRunner, QueuedCase
 from evald.runner.environment import Fixtures, hook_facts, wait_until_ready
-from evald.runner.planned import Planned, cases_of_run
+from evald.runner.planned import RunCases, cases_of_run
 from evald.runner.policy import Confirming, FixedTrials, Policy
 from evald.runner.resources import RunResources
 from evald.runner.trial import TrialRunner
@@ -44,11 +45,22 @@ FOREGROUND_WRITE_SECONDS = 15
 MAX_CRASHES = 3
 
 Stop = Literal["cancelled", "suspended", "lost"]
-# A run's cases, how far it has got, its targets' versions, and each case's policy.
-_Stored = tuple[Planned, Progress, dict[str, str], Callable[[CaseConfig], Policy]]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _StoredState:
+    """What the database knows of a run when it starts or resumes."""
+
+    cases: RunCases
+    progress: Progress
+    # By target name.
+    target_versions: dict[str, str]
+    policy_for: Callable[[CaseConfig], Policy]
 
 
 class RunExecution:
+    """Executes one run that this process has claimed: its hooks, its cases, and its end."""
+
     def __init__(
         self,
         run: Run,
@@ -61,13 +73,14 @@ class RunExecution:
         plan: Plan | None = None,
     ) -> None:
         """`plan` saves reading the run's cases back, for a caller that has just stored them."""
-        self.run, self._project, self._database, self._http = run, project, database, http
+        self.run = run
+        self._project = project
+        self._database = database
+        self._http = http
         self._suite = project.suites[run.suite]
-        self._notify_context, self._observer, self._plan = (
-            NotifyContext(project.channels, base_url),
-            observer or Observer(),
-            plan,
-        )
+        self._notify_context = NotifyContext(project.channels, base_url)
+        self._observer = observer or Observer()
+        self._plan = plan
         self._draining = asyncio.Event()
         self._stop: Stop | None = "cancelled" if run.cancel_requested else None
         self._work: asyncio.Task[None] | None = None
@@ -97,12 +110,15 @@ class RunExecution:
 
     async def _execute(self) -> Run | None:
         async with RunResources(self._project, self._suite, self._http) as resources:
-            fixtures, faults = Fixtures(self.run, resources, self._write), []
+            fixtures = Fixtures(self.run, resources, self._write)
+            faults = []
             self._work = asyncio.create_task(self._run_cases(resources, fixtures))
             try:
                 await self._work
             except asyncio.CancelledError:
-                if self._stop is None or (task := asyncio.current_task()) is None or task.cancelling():
+                # Only a cancellation that `stop` caused ends here.
+                task = asyncio.current_task()
+                if self._stop is None or task is None or task.cancelling():
                     raise
             except NoVerdict as error:
                 faults.append(str(error))
@@ -117,7 +133,8 @@ class RunExecution:
                 faults.append(f"evald could not go on: {type(cause).__name__}: {cause}")
             if self._stop == "lost":
                 raise queue.LostClaim
-            faults += filter(None, [await fixtures.tear_down()])
+            if teardown_failure := await fixtures.tear_down():
+                faults.append(teardown_failure)
         return await self._write(lambda connection: self._end(connection, "; ".join(faults) or None))
 
     def _end(self, connection: Connection, error: str | None) -> Run | None:
@@ -152,16 +169,24 @@ class RunExecution:
                     await self._database.write(queue.update_if_claimed, self.run, heartbeat_at=utc_now())
                     last_beat = time.monotonic()
 
-    def _load(self, connection: Connection) -> _Stored:
-        run, suite = self.run, self._suite
-        planned = Planned(list(enumerate(self._plan.cases)), []) if self._plan else cases_of_run(connection, run, suite)
-        names = {suite.target_name(case) for _, case in planned.items}
-        versions = {name: store_target(connection, suite.targets[name]) for name in sorted(names)}
-        return planned, progress_of(connection, run), versions, self._policies(connection)
+    def _load(self, connection: Connection) -> _StoredState:
+        suite = self._suite
+        if self._plan:
+            cases = RunCases([QueuedCase(position, case) for position, case in enumerate(self._plan.cases)])
+        else:
+            cases = cases_of_run(connection, self.run, suite)
+        names = {suite.target_name(item.case) for item in cases.runnable}
+        return _StoredState(
+            cases=cases,
+            progress=progress_of(connection, self.run),
+            target_versions={name: store_target(connection, suite.targets[name]) for name in sorted(names)},
+            policy_for=self._policies(connection),
+        )
 
     def _policies(self, connection: Connection) -> Callable[[CaseConfig], Policy]:
-        run, settings = self.run, self._suite.settings
-        fixed, confirm = FixedTrials(run.options.trials or 1, settings.min_pass_rate), settings.confirm
+        run = self.run
+        confirm = self._suite.settings.confirm
+        fixed = FixedTrials(run.options.trials or 1, self._suite.settings.min_pass_rate)
         if not (confirm and run.options.confirm and fixed.count == 1):
             return lambda case: fixed
         case_histories = incidents.read_histories(connection, run.environment, run.suite)
@@ -175,9 +200,10 @@ class RunExecution:
 
         return policy_for
 
-    async def _prepare(self, resources: RunResources, fixtures: Fixtures) -> tuple[_Stored, TrialRunner]:
+    async def _prepare(self, resources: RunResources, fixtures: Fixtures) -> tuple[_StoredState, TrialRunner]:
         run = self.run
-        planned, progress, _, _ = stored = await self._write(self._load)
+        stored = await self._write(self._load)
+        progress = stored.progress
         trials = TrialRunner(
             resources=resources,
             budget_tracker=BudgetTracker(
@@ -188,21 +214,22 @@ class RunExecution:
             on_event=self._observer.on_event,
             mark_teardown_pending=fixtures.mark_case_teardown_pending,
         )
-        await fixtures.run_pending_teardowns([case for _, case in planned.items], trials)
+        await fixtures.run_pending_teardowns([item.case for item in stored.cases.runnable], trials)
         return stored, trials
 
     async def _run_cases(self, resources: RunResources, fixtures: Fixtures) -> None:
-        run, preparing = self.run, self._prepare(resources, fixtures)
-        # A cancel that came before the old teardowns were paid would end the run with them owed for ever.
+        run = self.run
+        preparing = self._prepare(resources, fixtures)
+        # A cancel that came before the old teardowns have run would end the run with them pending for ever.
         stored, trials = await (uninterrupted(preparing) if run.pending_teardowns else preparing)
-        planned, progress, target_versions, policy_for = stored
+        progress = stored.progress
         if self._stop:
             return
         if run.crash_count > MAX_CRASHES:
             raise NoVerdict(f"its worker died {MAX_CRASHES} times in a row without storing a trial")
         if not run.total:
             raise NoVerdict(f"no case has any of the tags {', '.join(run.options.tags)}")
-        left: list[Item] = [item for item in planned.items if item[0] not in progress.concluded]
+        left = [item for item in stored.cases.runnable if item.position not in progress.concluded]
         if left:
             await wait_until_ready(self._project.environment_of(self._suite), self._http, self._draining)
             if self._draining.is_set():
@@ -215,15 +242,15 @@ class RunExecution:
             return await self._write(lambda connection: trials_of(connection, run.seq, position))
 
         writer = ResultWriter(run, self._write, self._observer.case_stored)
-        for outcome in planned.lost:
+        for outcome in stored.cases.skipped:
             writer.submit(None, CaseDetail(run.suite, outcome))
         cases = CaseRunner(
             trials=trials,
             writer=writer,
             observer=self._observer,
-            policy_for=policy_for,
+            policy_for=stored.policy_for,
             earlier_trials=earlier_trials,
-            target_versions=target_versions,
+            target_versions=stored.target_versions,
             draining=self._draining,
         )
         await writer.alongside(cases.run(left))

@@ -17,12 +17,18 @@ from evald.transport.http import HttpClient
 
 
 class ForegroundRunner:
+    """Runs suites one after another for `evald run`. No daemon takes or resumes these runs."""
+
     def __init__(self, project: Project, database: Database, http: HttpClient, *, base_url: str) -> None:
-        self._project, self._database, self._http, self._base_url = project, database, http, base_url
+        self._project = project
+        self._database = database
+        self._http = http
+        self._base_url = base_url
         self._current: RunExecution | None = None
         self.cancelled = False
 
     def cancel(self) -> None:
+        """Cancel the run under way, and those that follow."""
         self.cancelled = True
         if self._current:
             self._current.stop("cancelled")
@@ -36,6 +42,7 @@ class ForegroundRunner:
         reason: str | None = None,
         observer: Observer | None = None,
     ) -> Run:
+        """Run these cases of the suite, store the results, and return the ended run."""
         options = replace(options, trials=options.trials or suite.settings.trials)
         request = RunRequest(
             suite=suite.name, environment=suite.environment, trigger="manual", options=options, reason=reason

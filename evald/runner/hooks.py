@@ -5,6 +5,7 @@ import tempfile
 from asyncio.subprocess import DEVNULL
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from evald.concurrency import deadline
 from evald.config.hooks import Hook
@@ -19,7 +20,7 @@ OUTPUT_TAIL_BYTES = 8192
 
 
 class HookFailed(NoVerdict):
-    pass
+    """A setup or teardown didn't succeed. The message names it."""
 
 
 async def _run_command(argv: Sequence[str], folder: Path, facts: dict[str, str]) -> None:
@@ -39,8 +40,10 @@ async def _run_command(argv: Sequence[str], folder: Path, facts: dict[str, str])
             raise
         await group.release()
         if status:
-            output.seek(max(output.seek(0, os.SEEK_END) - OUTPUT_TAIL_BYTES, 0))
-            output_tail = one_line(sanitize(output.read().decode(errors="backslashreplace"))[-200:])
+            size = output.seek(0, os.SEEK_END)
+            output.seek(max(size - OUTPUT_TAIL_BYTES, 0))
+            printed = sanitize(output.read().decode(errors="backslashreplace"))
+            output_tail = one_line(printed[-200:])
             raise NoVerdict(f"exit status {status}: {output_tail}".rstrip(": "))
 
 
@@ -54,16 +57,22 @@ async def _run_function(reference: str, folder: Path, facts: dict[str, str]) -> 
 
 
 async def run_hook(hook: Hook, what: str, *, folder: Path, http: HttpClient, facts: dict[str, str]) -> None:
-    """`what` names the hook in an error, such as "the case's setup". `facts` say what it is being run for."""
-    trial_id = facts.get("trial_id")
+    """Run a hook, and raise HookFailed unless it succeeds.
+
+    `what` names it in an error, such as "the case's setup". `facts` say what it is being run for.
+    """
+
+    def filled(template: Any) -> Any:
+        return fill_trial_id(template, facts["trial_id"]) if "trial_id" in facts else template
+
     try:
         async with deadline(hook.timeout_seconds):
             if hook.command:
-                await _run_command(fill_trial_id(hook.command, trial_id) if trial_id else hook.command, folder, facts)
+                await _run_command(filled(hook.command), folder, facts)
             elif hook.python:
                 await _run_function(hook.python, folder, facts)
             elif hook.url:
-                await http.post_json(fill_trial_id(hook.url, trial_id) if trial_id else hook.url, facts)
+                await http.post_json(filled(hook.url), facts)
     except NoVerdict as error:
         name = hook.command[0] if hook.command else hook.python or "POST"
         raise HookFailed(one_line(f"{what} hook ({name}) failed: {error}", 500)) from None

@@ -9,8 +9,13 @@ PROBES = 6
 
 
 class OutageDetector:
+    """Watches the answers of one target or judge, and stops sending it cases once it is plainly down."""
+
     def __init__(self) -> None:
-        self._streak = self._probes = self._under_way = 0
+        # Cases in a row that got no answer, and those admitted since that became suspicious.
+        self._streak = 0
+        self._probes = 0
+        self._under_way = 0
         self._changed = asyncio.Event()
         self.last_fault = ""
 
@@ -19,22 +24,24 @@ class OutageDetector:
         return self._streak >= SUSPICIOUS_AFTER
 
     async def admit(self) -> bool:
-        """False once it is plain that no answer will come. A case that is admitted must `report`."""
+        """Whether another case may be sent. A case that is admitted must `report`."""
         # Faults come back faster than answers, so the verdict waits for all that is under way.
         while self._probes >= PROBES and self._under_way:
             self._changed.clear()
             await self._changed.wait()
         if self._probes >= PROBES:
             return False
-        self._probes += self.suspected
+        if self.suspected:
+            self._probes += 1
         self._under_way += 1
         return True
 
     def report(self, *, answered: bool | None, fault: str | None = None) -> None:
-        """`answered` is None if it was never asked."""
+        """Note how an admitted case went. `answered` is None if it never got to ask."""
         self._under_way -= 1
         if answered:
-            self._streak = self._probes = 0
+            self._streak = 0
+            self._probes = 0
         elif answered is None:
             self._probes = max(self._probes - 1, 0)
         else:

@@ -7,7 +7,7 @@ from typing import Protocol
 from evald.config.suite import Confirm
 from evald.records.incidents import CaseHistory
 from evald.records.results import CaseStatus, Finding
-from evald.records.trials import Trial, record_of
+from evald.records.trials import ErrorSource, Trial, record_of
 from evald.runner.confirmation import Decision, classify_failure, classify_recovery, evidence
 from evald.stats import FAIL, PASS
 
@@ -16,14 +16,21 @@ MAX_ERRORS_WHILE_CONFIRMING = 3
 
 @dataclass(frozen=True, slots=True)
 class Conclusion:
+    """What a case's trials add up to."""
+
     status: CaseStatus
     finding: Finding | None = None
     evidence: str | None = None
+    # Only for a case that got no more trials. Otherwise they are those of the trial that stands for it.
+    reason: str | None = None
+    error_source: ErrorSource | None = None
 
 
 class Policy(Protocol):
+    """Decides after each trial whether a case needs another."""
+
     def conclude(self, trials: Sequence[Trial], *, cut_short: bool = False) -> Conclusion | None:
-        """None asks for another trial. With `cut_short` there will be none, and there is always a conclusion."""
+        """The conclusion, or None to ask for another trial. With `cut_short` there is always a conclusion."""
 
 
 def _forbidden(trials: Sequence[Trial]) -> bool:
@@ -32,13 +39,16 @@ def _forbidden(trials: Sequence[Trial]) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class FixedTrials:
+    """Gives a case a set number of trials, of which a share must pass."""
+
     count: int
     min_pass_rate: float
 
     def conclude(self, trials: Sequence[Trial], *, cut_short: bool = False) -> Conclusion | None:
         if len(trials) < self.count and not cut_short:
             return None
-        record, count = record_of(trials), max(self.count, len(trials))
+        record = record_of(trials)
+        count = max(self.count, len(trials))
         words = f"passed {record.count(PASS)} of {count} trials" if count > 1 else None
         if words and len(record) < count:
             words += f", and {count - len(record)} had no verdict"
@@ -52,6 +62,8 @@ class FixedTrials:
 
 @dataclass(frozen=True, slots=True)
 class Confirming:
+    """Gives a failure more trials, until it is clearly worse than the case's history or clearly not."""
+
     confirm: Confirm
     history: CaseHistory
     already_failing: bool

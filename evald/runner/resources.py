@@ -1,35 +1,42 @@
-"""The targets and judges of one run, opened when first needed and closed together."""
+"""The targets and judges of one run."""
 
 import asyncio
 from dataclasses import dataclass
 from typing import Self
 
-from evald.checks.judge import Judge
 from evald.concurrency import uninterrupted
 from evald.config.case import CaseConfig
 from evald.config.project import Project
 from evald.config.suite import Suite
-from evald.config.targets import JudgeConfig, TargetConfig
-from evald.targets import open_target
-from evald.targets.base import Target, TargetContext
+from evald.judge.client import Judge
+from evald.judge.config import JudgeConfig
+from evald.targets.base import Target
+from evald.targets.client import TargetClient, TargetContext
 from evald.transport.http import HttpClient
 from evald.transport.limits import Limits
 
 
 @dataclass(frozen=True, slots=True)
 class OpenTarget:
-    config: TargetConfig
-    target: Target
+    """A target with its client and its limits, for one run."""
+
+    config: Target
+    client: TargetClient
     limits: Limits
 
 
 class RunResources:
+    """Opens a run's targets and judges when they are first needed, and closes them at the end of `async with`."""
+
     def __init__(self, project: Project, suite: Suite, http: HttpClient) -> None:
-        self.project, self.suite, self.http = project, suite, http
+        self.project = project
+        self.suite = suite
+        self.http = http
         self._targets: dict[str, OpenTarget] = {}
         self._judges: dict[JudgeConfig, Judge] = {}
 
     def target_for(self, case: CaseConfig) -> OpenTarget:
+        """The target that the case asks."""
         name = self.suite.target_name(case)
         if name not in self._targets:
             config = self.suite.targets[name]
@@ -37,18 +44,20 @@ class RunResources:
                 http=self.http, config_folder=self.project.folder, suite_folder=self.suite.file.parent
             )
             limits = Limits(concurrency=config.concurrency, requests_per_minute=config.requests_per_minute)
-            self._targets[name] = OpenTarget(config, open_target(config, target_context), limits)
+            self._targets[name] = OpenTarget(config, config.open(target_context), limits)
         return self._targets[name]
 
     def judge_for(self, case: CaseConfig) -> Judge | None:
-        if (config := self.project.judge_for(self.suite, case)) is None:
+        """The judge that grades the case, if it needs one."""
+        config = self.project.judge_for(self.suite, case)
+        if config is None:
             return None
         if config not in self._judges:
             self._judges[config] = Judge(config, backoff_seconds=self.suite.settings.retry.backoff_seconds)
         return self._judges[config]
 
     async def _close(self) -> None:
-        closing = [each.target.close() for each in self._targets.values()]
+        closing = [each.client.close() for each in self._targets.values()]
         await asyncio.gather(*closing, *(judge.close() for judge in self._judges.values()))
 
     async def __aenter__(self) -> Self:

@@ -1,76 +1,47 @@
-"""One trial: its hooks, the attempts to get an answer, and the checks on that one transcript."""
+"""Runs one trial: its setup, the attempts to get an answer, the grading, and its teardown."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, field
 
 import structlog
 
-from evald.checks import check_locally
-from evald.checks.judge import questions_for
-from evald.checks.tools import mark_errors
-from evald.clock import utc_now
-from evald.concurrency import deadline, uninterrupted
+from evald.concurrency import uninterrupted
 from evald.config.case import CaseConfig
 from evald.config.hooks import Hook
 from evald.errors import NoVerdict, TimedOut, Unavailable
-from evald.records.transcript import Transcript
-from evald.records.trials import ErrorSource, Trial, Verdict, outcome
+from evald.records.trials import Trial
 from evald.redact import one_line
+from evald.runner.attempts import Attempts
 from evald.runner.budget import BudgetTracker
+from evald.runner.grading import Answer, after_failed_hook, grade
 from evald.runner.hooks import run_hook
 from evald.runner.resources import OpenTarget, RunResources
-from evald.runner.trial_ids import case_for_trial, new_session_id, new_trial_id
+from evald.runner.tool_errors import mark_errors
+from evald.runner.trial_ids import case_for_trial
 from evald.subprocesses.process import OnEvent
-from evald.targets.base import Target, TargetRequest
-from evald.transport.limits import RateLimiter
-from evald.transport.retry import with_retries
+from evald.targets.client import TargetClient
 
 log = structlog.get_logger()
 
 
 class Permit:
-    """A place among a target's concurrent requests. It ends with the answer, so that judging holds none."""
+    """A place among a target's concurrent requests. It is released with the answer, so that judging holds none."""
 
     def __init__(self, slots: asyncio.Semaphore) -> None:
         self._slots: asyncio.Semaphore | None = slots
 
     @classmethod
     async def take(cls, target: OpenTarget) -> "Permit":
+        """Wait for a free place."""
         await target.limits.slots.acquire()
         return cls(target.limits.slots)
 
-    def end(self) -> None:
+    def release(self) -> None:
+        """Give the place back. It is safe to call twice."""
         if self._slots:
             self._slots.release()
             self._slots = None
-
-
-@dataclass(slots=True)
-class _Attempts:
-    count: int = 0
-    session_id: str | None = None
-    seconds: float = 0.0
-
-
-class _Stopwatch:
-    """An attempt's own time. Keeping to evald's rate limit isn't the agent's time, so it stops for that."""
-
-    def __init__(self, timeout: float, pace: RateLimiter) -> None:
-        self._timeout, self._pace, self._began = timeout, pace, time.monotonic()
-
-    @property
-    def seconds(self) -> float:
-        return time.monotonic() - self._began
-
-    async def wait_for_pace(self, clock: asyncio.Timeout) -> None:
-        spent = self.seconds
-        clock.reschedule(None)
-        await self._pace.wait()
-        self._began = time.monotonic() - spent
-        clock.reschedule(asyncio.get_running_loop().time() + self._timeout - spent)
 
 
 async def _track_nothing(case: CaseConfig, trial_id: str | None) -> None:
@@ -79,139 +50,105 @@ async def _track_nothing(case: CaseConfig, trial_id: str | None) -> None:
 
 @dataclass(slots=True, kw_only=True)
 class TrialRunner:
+    """Runs single trials of a suite's cases, for a run, for triage and for the Python API."""
+
     resources: RunResources
     budget_tracker: BudgetTracker
-    # What hooks are told of the run.
+    # What hooks are given about the run.
     facts: dict[str, str] = field(default_factory=dict)
+    # For the cases that set none, instead of the suite's.
     timeout_seconds: float | None = None
     on_event: OnEvent | None = None
     # Called with the trial's id before a setup, and with None after its teardown.
     mark_teardown_pending: Callable[[CaseConfig, str | None], Awaitable[None]] = _track_nothing
 
     async def run(self, case: CaseConfig, number: int, permit: Permit | None = None) -> Trial:
-        """Never raises for a fault of the target, the judge or a hook. The caller has paid for the first attempt."""
-        opened, trial_id = self.resources.target_for(case), new_trial_id()
-        permit = permit or await Permit.take(opened)
-        target, trial = opened.target.for_trial(case), None
-        if not (case.has_hooks or target is not opened.target):
-            return await self._graded(case, number, trial_id, target, permit)
-        await self.mark_teardown_pending(case, trial_id)
+        """Run one trial. A fault of the target, the judge or a hook makes it an `error`, and isn't raised.
+
+        The caller has taken the first attempt from the budget.
+        """
+        target = self.resources.target_for(case)
+        permit = permit or await Permit.take(target)
+        client = target.client.for_trial(case)
+        answer = Answer(attempts=0)
+        if case.teardown:
+            await self.mark_teardown_pending(case, answer.trial_id)
+        trial = None
         try:
-            trial = await self._graded(case, number, trial_id, target, permit)
+            trial = await self._ask_and_grade(case, number, client, permit, answer)
         finally:
-            fault = await uninterrupted(self._tear_down(case, trial_id, target, trial))
-        if fault is None:
-            return trial
-        # Its fixtures may be left behind, so it can't count as a pass. A wrong answer is still wrong.
-        reason = "; ".join(filter(None, [trial.reason, fault]))
-        if trial.status == "fail":
-            return replace(trial, reason=reason)
-        return replace(trial, status="error", reason=reason, error_source=trial.error_source or "hook")
+            failure = await self._tear_down(case, answer.trial_id, client, trial)
+        return after_failed_hook(trial, failure) if failure else trial
 
     async def run_case_hook(self, case: CaseConfig, hook: Hook | None, stage: str, trial_id: str) -> None:
+        """Run the case's `setup` or `teardown`, if it has one. Raises HookFailed."""
         if hook:
             facts = self.facts | {"hook": stage, "case": case.name, "trial_id": trial_id}
             folder = self.resources.suite.folder_of(case)
             await run_hook(hook, f"the case's {stage}", folder=folder, http=self.resources.http, facts=facts)
 
-    async def _tear_down(self, case: CaseConfig, trial_id: str, target: Target, trial: Trial | None) -> str | None:
-        fault = None
+    async def _tear_down(
+        self, case: CaseConfig, trial_id: str, client: TargetClient, trial: Trial | None
+    ) -> str | None:
+        """Returns what went wrong, if anything."""
         try:
-            await target.tear_down(trial)
-            await self.run_case_hook(case, case.teardown, "teardown", trial_id)
+            # In this task, as only the task that ran an async setup can close what that opened.
+            await client.tear_down(trial)
+            if case.teardown:
+                await uninterrupted(self._run_teardown_hook(case, trial_id))
         except NoVerdict as error:
-            fault = one_line(str(error), 500)
-        await self.mark_teardown_pending(case, None)
-        return fault
+            return one_line(str(error), 500)
+        return None
 
-    async def _graded(self, case: CaseConfig, number: int, trial_id: str, target: Target, permit: Permit) -> Trial:
-        started_at, attempts = utc_now(), _Attempts()
-        error_source: ErrorSource = "hook"
-        transcript, verdicts, judge_tokens, fault = None, list[Verdict](), 0, None
+    async def _run_teardown_hook(self, case: CaseConfig, trial_id: str) -> None:
         try:
-            await self.run_case_hook(case, case.setup, "setup", trial_id)
-            await target.set_up()
-            error_source = "reply"
-            filled = case_for_trial(case, trial_id)
-            transcript = await self._answer(filled, trial_id, target, attempts)
-            self.budget_tracker.add_tokens(transcript.usage.total if transcript.usage else 0)
-            permit.end()
-            verdicts, judge_tokens = await self.grade(filled, transcript, attempts.seconds)
-            if scored := await target.score():
-                verdicts.append(scored)
-            status, reason = outcome(verdicts)
-            if any(verdict.passed is None and verdict.check in ("criteria", "accuracy") for verdict in verdicts):
-                error_source = "judge"
+            await self.run_case_hook(case, case.teardown, "teardown", trial_id)
+        except NoVerdict:
+            await self.mark_teardown_pending(case, None)
+            raise
+        await self.mark_teardown_pending(case, None)
+
+    async def _ask_and_grade(
+        self, case: CaseConfig, number: int, client: TargetClient, permit: Permit, answer: Answer
+    ) -> Trial:
+        judge = None
+        try:
+            answer.error_source = "hook"
+            await self.run_case_hook(case, case.setup, "setup", answer.trial_id)
+            await client.set_up()
+            answer.error_source = "reply"
+            case = case_for_trial(case, answer.trial_id)
+            await self._ask(case, client, answer)
+            judge = self.resources.judge_for(case)
         except NoVerdict as error:
-            status, reason, fault = "error", one_line(str(error), 600), error
-            error_source = "target" if isinstance(error, Unavailable) else error_source
+            answer.problem = str(error) or type(error).__name__
+            answer.timed_out = isinstance(error, TimedOut)
+            if isinstance(error, Unavailable):
+                answer.error_source = "target"
         except Exception as error:
             # One case's surprise must not take the other cases' results with it.
             log.exception("trial.crashed", case=case.name)
-            status, reason = "error", one_line(f"evald could not grade this: {type(error).__name__}: {error}")
+            answer.problem = f"evald could not grade this: {type(error).__name__}: {error}"
         finally:
-            permit.end()
-        return Trial(
-            number=number,
-            trial_id=trial_id,
-            status=status,
-            reason=reason,
-            started_at=started_at,
-            duration_seconds=round(attempts.seconds, 4),
-            attempts=attempts.count,
-            session_id=attempts.session_id,
-            transcript=transcript and transcript.sanitized(),
-            verdicts=verdicts,
-            error_source=error_source if status == "error" else None,
-            timed_out=isinstance(fault, TimedOut),
-            judge_tokens=judge_tokens,
+            permit.release()
+        trial = await grade(case, answer, number=number, judge=judge, scorer=client.score)
+        self.budget_tracker.add_tokens(trial.judge_tokens)
+        return trial
+
+    async def _ask(self, case: CaseConfig, client: TargetClient, answer: Answer) -> None:
+        target = self.resources.target_for(case)
+        settings = self.resources.suite.settings
+        attempts = Attempts(
+            case=case,
+            client=client,
+            rate_limiter=target.limits.pace,
+            timeout=case.timeout_seconds or self.timeout_seconds or settings.timeout_seconds,
+            on_event=self.on_event,
+            answer=answer,
         )
-
-    async def grade(self, case: CaseConfig, transcript: Transcript, seconds: float) -> tuple[list[Verdict], int]:
-        """The verdicts of every check on a transcript, and the tokens that the judge used."""
-        verdicts, tokens = check_locally(case, transcript, seconds), 0
-        if case.needs_judge:
-            if (judge := self.resources.judge_for(case)) is None:
-                raise NoVerdict("the case needs a judge, and none is set")
-            for question in questions_for(case, transcript):
-                judgement = await judge.ask(question)
-                verdicts.append(judgement.verdict)
-                tokens += judgement.tokens
-            self.budget_tracker.add_tokens(tokens)
-        return verdicts, tokens
-
-    async def _answer(self, case: CaseConfig, trial_id: str, target: Target, attempts: _Attempts) -> Transcript:
-        opened, settings = self.resources.target_for(case), self.resources.suite.settings
-        timeout = case.timeout_seconds or self.timeout_seconds or settings.timeout_seconds
-
-        async def attempt() -> Transcript:
-            attempts.count += 1
-            attempts.session_id = session_id = new_session_id()
-            async with target.attempt() as ask:
-                await opened.limits.pace.wait()
-                watch = _Stopwatch(timeout, opened.limits.pace)
-                try:
-                    async with deadline(timeout) as clock:
-                        request = TargetRequest(
-                            case=case.name,
-                            inputs=case.input,
-                            session_id=session_id,
-                            trial_id=trial_id,
-                            context=case.context or {},
-                            pace=partial(watch.wait_for_pace, clock),
-                            on_event=self.on_event,
-                        )
-                        return await ask(request)
-                finally:
-                    attempts.seconds = watch.seconds
-
-        transcript = await with_retries(
-            attempt,
-            attempts=settings.retry.attempts,
-            backoff_seconds=settings.retry.backoff_seconds,
-            longest_wait=timeout,
-            on_timeout=settings.retry.on_timeout,
-            may_retry=self.budget_tracker.take_attempt,
-        )
-        pattern = opened.config.tool_error_matches
-        return mark_errors(transcript, pattern) if pattern else transcript
+        transcript = await attempts.run(settings.retry, self.budget_tracker)
+        if transcript.usage:
+            self.budget_tracker.add_tokens(transcript.usage.total)
+        if pattern := target.config.tool_error_matches:
+            transcript = mark_errors(transcript, pattern)
+        answer.transcript = transcript

@@ -1,5 +1,6 @@
 """`{{trial_id}}`, for fixtures that no other trial shares."""
 
+import os
 import random
 import re
 import uuid
@@ -12,18 +13,22 @@ TRIAL_ID = re.compile(r"\{\{\s*trial_id\s*\}\}")
 
 # Seeded by the system, once. Asking it for each id would hand the GIL to the database's thread twice in every trial.
 _ids = random.Random()
+# The Python API may be used in forked processes, which must not all draw the same ids.
+os.register_at_fork(after_in_child=_ids.seed)
 
 
 def new_session_id() -> str:
+    """A random UUID, for one attempt."""
     return str(uuid.UUID(int=_ids.getrandbits(128), version=4))
 
 
 def new_trial_id() -> str:
-    # Letters and digits with a letter first, so that it is safe in a regex, a URL and a table's name.
+    """A random id of letters and digits, which is safe in a regex, a URL and a table's name."""
     return f"t{_ids.getrandbits(64):016x}"
 
 
 def fill_trial_id(value: Any, trial_id: str) -> Any:
+    """The value with `{{trial_id}}` filled in, at any depth."""
     if isinstance(value, str):
         return TRIAL_ID.sub(trial_id, value)
     if isinstance(value, dict):
@@ -34,6 +39,8 @@ def fill_trial_id(value: Any, trial_id: str) -> Any:
 
 
 def case_for_trial(case: CaseConfig, trial_id: str) -> CaseConfig:
+    """The case with `{{trial_id}}` filled in."""
     if "trial_id" not in case.definition:
         return case
-    return case.model_validate(fill_trial_id(case.model_dump(exclude_defaults=True), trial_id) | {"name": case.name})
+    keys = fill_trial_id(case.model_dump(exclude_defaults=True), trial_id)
+    return case.model_validate(keys | {"name": case.name})

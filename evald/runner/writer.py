@@ -23,22 +23,29 @@ class _Batch:
 
 
 class ResultWriter:
+    """Stores a run's trials and results while it goes on."""
+
     def __init__(self, run: Run, write: Write, on_stored: Callable[[CaseDetail], None]) -> None:
-        self._run, self._write, self._on_stored = run, write, on_stored
+        self._run = run
+        self._write = write
+        self._on_stored = on_stored
         self._batch = _Batch()
         self._has_work = asyncio.Event()
         self._closing = False
 
     def submit(self, trial: PlacedTrial | None, result: CaseDetail | None) -> asyncio.Event:
-        """The event is set once they are stored."""
-        self._batch.trials += [trial] if trial else []
-        self._batch.results += [result] if result else []
+        """Queue a trial, a result or both. The event is set once they are stored."""
+        if trial:
+            self._batch.trials.append(trial)
+        if result:
+            self._batch.results.append(result)
         self._has_work.set()
         return self._batch.committed
 
     async def alongside(self, work: Coroutine[Any, Any, None]) -> None:
         """Write while the work goes on. What it has submitted is stored even if it is cancelled."""
-        writing, working = asyncio.create_task(self._keep_writing()), asyncio.create_task(work)
+        writing = asyncio.create_task(self._keep_writing())
+        working = asyncio.create_task(work)
         try:
             await asyncio.wait([writing, working], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -57,7 +64,8 @@ class ResultWriter:
             if not self._closing:
                 await self._has_work.wait()
                 self._has_work.clear()
-            batch, self._batch = self._batch, _Batch()
+            batch = self._batch
+            self._batch = _Batch()
             if batch.trials or batch.results:
                 await self._commit(batch)
 

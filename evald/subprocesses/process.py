@@ -22,11 +22,22 @@ MAX_LINE_BYTES = 32 * 2**20
 OnEvent = Callable[[dict[str, Any]], None]
 
 
+def interpreter_path(python: str | None, folder: Path) -> str | None:
+    """The interpreter that a config names: a path from the folder, or a bare name to look up on PATH."""
+    if python and "/" in python:
+        # Links stay unresolved, because a virtual environment's python is one.
+        return str(folder / Path(python).expanduser())
+    return python
+
+
 class Child:
+    """A Python process that has the user's code loaded, and does one thing at a time."""
+
     def __init__(self, group: ProcessGroup) -> None:
         assert group.process.stdin and group.process.stdout and group.process.stderr
         self._group = group
-        self._requests, self._replies = group.process.stdin, group.process.stdout
+        self._requests = group.process.stdin
+        self._replies = group.process.stdout
         self._printed = b""
         self._draining = asyncio.create_task(self._drain(group.process.stderr))
         self._busy = False
@@ -60,12 +71,15 @@ class Child:
         return not self._busy and self._group.process.returncode is None
 
     async def call(self, action: str, *, on_event: OnEvent | None = None, **arguments: Any) -> Any:
+        """Have it perform an action, and return the result. What the user's code raised becomes NoVerdict."""
         self._busy = True
         self._send({"action": action, "arguments": arguments})
         reply = await self._reply(on_event)
         if "error" in reply:
             message = one_line(reply["error"], 500)
-            raise Transient(message, retry_after=reply["retry_after"]) if reply["transient"] else NoVerdict(message)
+            if reply["transient"]:
+                raise Transient(message, retry_after=reply["retry_after"])
+            raise NoVerdict(message)
         return reply["value"]
 
     async def interrupt(self) -> None:
@@ -76,13 +90,14 @@ class Child:
                 await asyncio.wait_for(self._reply(None), YIELD_SECONDS)
 
     async def kill(self) -> None:
+        """End it, and all that it started, at once."""
         self._busy = True
         self._requests.close()
         await self._group.kill()
         self._draining.cancel()
 
     async def close(self) -> None:
-        """An idle child gets a moment to flush its files and run its exit handlers."""
+        """End it. If it is idle, it gets a moment to flush its files and run its exit handlers."""
         try:
             if self.idle:
                 self._send({"action": "exit"})
@@ -120,7 +135,8 @@ class Child:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(asyncio.shield(self._draining), 1)
             await asyncio.wait_for(self._group.process.wait(), 1)
-        output_tail = one_line(sanitize(self._printed.decode(errors="backslashreplace"))[-300:])
+        printed = sanitize(self._printed.decode(errors="backslashreplace"))
+        output_tail = one_line(printed[-300:])
         return f"the process ended with status {self._group.process.returncode}: {output_tail}".rstrip(": ")
 
     async def _drain(self, printed: asyncio.StreamReader) -> None:
@@ -133,17 +149,22 @@ class ChildPool:
     """Children that have the same code loaded. They start on demand, and serve one caller at a time."""
 
     def __init__(self, *, python: str | None, paths: Sequence[Path], load: dict[str, Any]) -> None:
-        self._python, self._paths, self._load = python, paths, load
+        self._python = python
+        self._paths = paths
+        self._load = load
         self._idle: list[Child] = []
 
     async def take(self) -> Child:
+        """An idle child, or a new one."""
         while self._idle:
-            if (child := self._idle.pop()).idle:
+            child = self._idle.pop()
+            if child.idle:
                 return child
             await child.kill()
         return await Child.start(python=self._python, paths=self._paths, load=self._load)
 
     async def give_back(self, child: Child) -> None:
+        """Keep the child for the next caller, or kill it if it is still busy."""
         if child.idle:
             self._idle.append(child)
         else:
@@ -151,6 +172,7 @@ class ChildPool:
 
     @contextlib.asynccontextmanager
     async def borrow(self) -> AsyncIterator[Child]:
+        """A child for the length of a `with` block."""
         child = await self.take()
         try:
             yield child
@@ -158,5 +180,7 @@ class ChildPool:
             await self.give_back(child)
 
     async def close(self) -> None:
-        children, self._idle = self._idle, []
+        """End the idle children."""
+        children = self._idle
+        self._idle = []
         await asyncio.gather(*(child.close() for child in children))

@@ -1,16 +1,23 @@
-"""An agent or a team of an Agno AgentOS."""
+"""The `agentos` target."""
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote, urlencode
 
-from evald.config.targets import AgentOSTargetConfig
+from pydantic import Field, model_validator
+
+from evald.fields import Headers, InvalidValue, Name, Secret
 from evald.formats import read_reply
 from evald.formats.shapes import mapping, mappings, optional_mapping
 from evald.records.transcript import Transcript
-from evald.targets.base import RemoteTarget, TargetContext, TargetRequest, converse
+from evald.targets.base import StatelessClient, Target, TargetRequest
+from evald.targets.client import TargetClient, TargetContext
+from evald.targets.identity import same_server
 from evald.transport.replies import parse_reply
+
+if TYPE_CHECKING:
+    from evald.transport.http import HttpClient
 
 
 def _with_members(description: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -23,43 +30,85 @@ def _model_of(description: dict[str, Any]) -> Any:
     return optional_mapping(description.get("model"), "`model`").get("model")
 
 
-class AgentOSTarget(RemoteTarget):
-    def __init__(self, config: AgentOSTargetConfig, target_context: TargetContext) -> None:
-        self._http = target_context.http
-        kind, name = ("agents", config.agent) if config.agent else ("teams", config.team)
-        self._url = f"{config.url.rstrip('/')}/{kind}/{quote(name or '', safe='')}"
-        self._headers = ({"Authorization": f"Bearer {config.token}"} if config.token else {}) | config.headers
+class AgentOSTarget(Target):
+    """An agent or a team of an Agno AgentOS."""
+
+    url: str
+    """The AgentOS's base URL."""
+    agent: Name | None = None
+    """The id of the agent. Give this or `team`."""
+    team: Name | None = None
+    """The id of the team. Give this or `agent`."""
+    token: Secret | None = None
+    """The AgentOS's security key or a JWT, which is sent as a bearer token."""
+    headers: Headers = Field(default_factory=dict)
+    """More headers of each request."""
+
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        if (self.agent is None) == (self.team is None):
+            raise InvalidValue("needs exactly one of `agent` and `team`", "Name the id that AgentOS lists.")
+        return self
+
+    @property
+    def _own_url(self) -> str:
+        kind = "agents" if self.agent else "teams"
+        name = quote(self.agent or self.team or "", safe="")
+        return f"{self.url.rstrip('/')}/{kind}/{name}"
+
+    @property
+    def _own_headers(self) -> dict[str, str]:
+        bearer = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        return bearer | self.headers
 
     async def ask(self, request: TargetRequest) -> Transcript:
         context = dict(request.context)
-        # AgentOS streams unless it is told not to.
         form = {
+            # AgentOS streams unless it is asked not to.
             "stream": "false",
             "session_id": request.session_id,
             "user_id": context.pop("user_id", request.session_id),
         }
         if context:
             form["dependencies"] = json.dumps(context)
-        headers = self._headers | {"Content-Type": "application/x-www-form-urlencoded"}
+        form["message"] = request.input
+        reply = await request.http.request(
+            "POST",
+            f"{self._own_url}/runs",
+            headers=self._own_headers | {"Content-Type": "application/x-www-form-urlencoded"},
+            body=urlencode(form, errors="backslashreplace").encode(),
+        )
+        return read_reply("agno", parse_reply(reply))
 
-        async def say(text: str) -> Transcript:
-            body = urlencode(form | {"message": text}, errors="backslashreplace").encode()
-            reply = await self._http.request("POST", f"{self._url}/runs", headers=headers, body=body)
-            return read_reply("agno", parse_reply(reply))
-
-        return await converse(request, say)
-
-    async def _describe(self) -> list[dict[str, Any]]:
-        reply = await self._http.request("GET", self._url, headers=self._headers)
+    async def describe(self, http: "HttpClient") -> list[dict[str, Any]]:
+        """What AgentOS says of the agent or team, and then of each member."""
+        reply = await http.request("GET", self._own_url, headers=self._own_headers)
         return list(_with_members(mapping(parse_reply(reply), "AgentOS's description")))
 
-    async def model_identity(self) -> str | None:
-        leader, *members = await self._describe()
-        of_members = ", ".join(sorted(f"{m.get('id')}: {_model_of(m)}" for m in members if _model_of(m)))
+    def reports_model(self) -> bool:
+        return True
+
+    async def reported_model(self, http: "HttpClient") -> str | None:
+        leader, *members = await self.describe(http)
         own = _model_of(leader)
-        return f"{own} ({of_members})" if of_members else own and str(own)
+        of_members = sorted(f"{member.get('id')}: {_model_of(member)}" for member in members if _model_of(member))
+        if of_members:
+            return f"{own} ({', '.join(of_members)})"
+        return str(own) if own else None
+
+    def headers_for(self, url: str) -> dict[str, str]:
+        return self._own_headers if same_server(self.url, url) else {}
+
+    def open(self, context: TargetContext) -> TargetClient:
+        return _AgentOSClient(self, context)
+
+
+class _AgentOSClient(StatelessClient):
+    _target: AgentOSTarget
 
     async def tool_names(self) -> list[str]:
-        holders = [optional_mapping(part.get("tools"), "`tools`") for part in await self._describe()]
-        tools = [tool for holder in holders for tool in mappings(holder.get("tools"), "`tools`")]
-        return list(dict.fromkeys(str(tool["name"]) for tool in tools if tool.get("name")))
+        names = []
+        for description in await self._target.describe(self._http):
+            holder = optional_mapping(description.get("tools"), "`tools`")
+            names += [str(tool["name"]) for tool in mappings(holder.get("tools"), "`tools`") if tool.get("name")]
+        return list(dict.fromkeys(names))

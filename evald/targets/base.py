@@ -1,89 +1,137 @@
-"""What the runner expects of a target."""
+"""What every type of target is."""
 
-from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from evald.config.case import CaseConfig
-from evald.records.transcript import Transcript, join_turns
-from evald.records.trials import Trial, Verdict
-from evald.subprocesses.process import OnEvent
-from evald.transport.http import HttpClient
-from evald.transport.limits import RateLimiter
+from pydantic import AfterValidator, BeforeValidator
+
+from evald.errors import NoVerdict, Transient
+from evald.fields import Concurrency, ConfigModel, InvalidValue, Name, Rate, Regex, lowercase
+from evald.formats import FORMATS
+from evald.formats.base import checked_transcript
+from evald.records.transcript import Transcript
+from evald.redact import one_line, preview, sanitize_value
+from evald.subprocesses.child.exceptions import describe_exception
+from evald.suggestions import did_you_mean
+from evald.targets.client import Ask, Conversation, TargetClient
+from evald.targets.client import TargetContext as TargetContext
+
+if TYPE_CHECKING:
+    from evald.transport.http import HttpClient
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class TargetContext:
-    http: HttpClient
-    # What the paths in evald.yaml and in the suite's file are relative to.
-    config_folder: Path
-    suite_folder: Path
+def _known_format(name: str) -> str:
+    if name not in FORMATS:
+        raise InvalidValue(f"can't be {preview(name)}", did_you_mean(name, FORMATS))
+    FORMATS[name]  # A plugin that can't be loaded is found now, and not by every trial.
+    return name
+
+
+class _FormatNames:
+    def __get_pydantic_json_schema__(self, *_: Any) -> dict[str, Any]:
+        return {"enum": list(FORMATS)}
+
+
+FormatName = Annotated[str, BeforeValidator(lowercase), AfterValidator(_known_format), _FormatNames()]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TargetRequest:
+    """One input for a target. The turns of a conversation come in order, with the same `session_id`."""
+
+    input: str
     case: str
-    inputs: Sequence[str]
+    # New for each attempt.
     session_id: str
     trial_id: str
+    # The case's `context`.
     context: dict[str, Any]
-    # Awaited before each request after the attempt's first, to keep to the rate limit.
-    pace: Callable[[], Awaitable[None]] = RateLimiter(None).wait
-    on_event: OnEvent | None = None
+    http: "HttpClient"
 
 
-Ask = Callable[[TargetRequest], Awaitable[Transcript]]
+class Target(ConfigModel):
+    """One type of target. Its fields are its keys in evald.yaml, and `ask` gets its answer to one input.
 
+    A target that keeps processes or connections for the length of a run overrides `open` instead.
+    """
 
-async def converse(request: TargetRequest, say: Callable[[str], Awaitable[Transcript]]) -> Transcript:
-    turns: list[Transcript] = []
-    for text in request.inputs:
-        if turns:
-            await request.pace()
-        turns.append(await say(text))
-    return join_turns(turns)
-
-
-class Target:
-    """Lives for one run. Its methods raise NoVerdict when they have no answer."""
-
-    def for_trial(self, case: CaseConfig) -> "Target":
-        """A target that keeps state from a trial's setup to its teardown returns a new object here."""
-        return self
-
-    def attempt(self) -> AbstractAsyncContextManager[Ask]:
-        """Get ready to be asked. What happens on the way in and out, such as an import, is off the clock."""
-        raise NotImplementedError
-
-    async def set_up(self) -> None:
-        """Run the trial's setup, where the case keeps one with its agent."""
-
-    async def score(self) -> Verdict | None:
-        """Apply a check that the case keeps with its agent."""
-        return None
-
-    async def tear_down(self, trial: Trial | None) -> None:
-        """`trial` is None if it was cancelled."""
-
-    async def model_identity(self) -> str | None:
-        """The model that the target says it uses, if it can tell without a run."""
-        return None
-
-    async def tool_names(self) -> list[str] | None:
-        """The tools that the target has, if it can tell without a run."""
-        return None
-
-    async def close(self) -> None:
-        """Release what the run used."""
-
-
-class RemoteTarget(Target):
-    """A target that needs no getting ready."""
+    type: str
+    """The type of target, which decides its other keys."""
+    concurrency: Concurrency = 4
+    """How many trials may be under way at once."""
+    requests_per_minute: Rate | None = None
+    """The most requests to start in a minute. They are spaced evenly."""
+    version_url: str | None = None
+    """A URL that names the model in use, which `on_model_change` polls."""
+    version_key: Name = "model"
+    """The key that holds the model, if `version_url` answers with a JSON object."""
+    tool_error_matches: Regex | None = None
+    """A regular expression. A tool call whose result holds a match counts as failed."""
 
     async def ask(self, request: TargetRequest) -> Transcript:
-        raise NotImplementedError
+        """Get the answer to one input. Raise Transient if another attempt may help, and NoVerdict otherwise."""
+        raise NoVerdict(f"the target type `{self.type}` has no `ask` method")
+
+    def open(self, context: TargetContext) -> TargetClient:
+        """A client for one run, which the caller closes."""
+        return StatelessClient(self, context)
+
+    def configured_model(self) -> str | None:
+        """The model that its own keys name."""
+        return None
+
+    def reports_model(self) -> bool:
+        """Whether `reported_model` can tell."""
+        return False
+
+    async def reported_model(self, http: "HttpClient") -> str | None:
+        """Ask the target which model it uses, without running it."""
+        return None
+
+    def headers_for(self, url: str) -> dict[str, str]:
+        """Its credentials, if that URL is on its own server."""
+        return {}
+
+    def redacted(self) -> dict[str, Any]:
+        """What is stored of it. Its secrets are masked, so rotating one leaves this as it was."""
+        stored: dict[str, Any] = sanitize_value(self.model_dump(mode="json", exclude_defaults=True))
+        return stored
+
+
+class StatelessClient(TargetClient):
+    """Holds a conversation by calling a target's `ask` for each turn."""
+
+    def __init__(self, target: Target, context: TargetContext) -> None:
+        self._target = target
+        self._http = context.http
 
     def attempt(self) -> AbstractAsyncContextManager[Ask]:
-        return nullcontext(self.ask)
+        return nullcontext(self._converse)
+
+    async def _converse(self, conversation: Conversation) -> Transcript:
+        async def say(text: str) -> Transcript:
+            request = TargetRequest(
+                input=text,
+                case=conversation.case,
+                session_id=conversation.session_id,
+                trial_id=conversation.trial_id,
+                context=conversation.context,
+                http=self._http,
+            )
+            return await self._ask(request)
+
+        return await conversation.turn_by_turn(say)
+
+    async def _ask(self, request: TargetRequest) -> Transcript:
+        try:
+            return checked_transcript(await self._target.ask(request))
+        except NoVerdict:
+            raise
+        except (Exception, SystemExit) as error:
+            # A plugin brings its own client, whose errors are read as those of a `python` target are.
+            described = describe_exception(error)
+            message = one_line(described["error"], 500)
+            if described["transient"]:
+                raise Transient(message, retry_after=described["retry_after"]) from None
+            raise NoVerdict(message) from None

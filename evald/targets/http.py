@@ -1,33 +1,56 @@
-"""Any service that answers a POST with JSON."""
+"""The `http` target."""
 
-from evald.config.targets import HttpTargetConfig
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, field_validator
+
+from evald.fields import Headers, InvalidValue
 from evald.formats import read_reply
 from evald.records.transcript import Transcript
-from evald.targets.base import RemoteTarget, TargetContext, TargetRequest, converse
-from evald.targets.templates import fill_body, fill_header, fill_url
+from evald.targets.base import FormatName, Target, TargetRequest
+from evald.targets.identity import same_server
+from evald.targets.templates import check_placeholders, fill_body, fill_header, fill_url
 from evald.transport.replies import parse_reply
 
+Template = AfterValidator(check_placeholders)
 
-class HttpTarget(RemoteTarget):
-    def __init__(self, config: HttpTargetConfig, target_context: TargetContext) -> None:
-        self._config, self._http = config, target_context.http
+
+class HttpTarget(Target):
+    """Any service that answers a POST with JSON."""
+
+    url: Annotated[str, Template]
+    """Where each input is posted. Its path and query may hold placeholders, such as `{{session_id}}`."""
+    headers: Annotated[Headers, Template] = Field(default_factory=dict)
+    """Headers of each request. They may hold placeholders."""
+    format: FormatName = "evald"
+    """The format of the replies."""
+    body: Annotated[Any, Template] = None
+    """The JSON to post, with placeholders such as `{{input}}`. Default: `{input, case, session_id, context}`."""
+
+    @field_validator("url")
+    @classmethod
+    def _has_a_fixed_host(cls, url: str) -> str:
+        if "://" in url and "{{" in urlsplit(url).netloc:
+            raise InvalidValue("has a placeholder in its host", "Use placeholders in the path and the query only.")
+        return url
 
     async def ask(self, request: TargetRequest) -> Transcript:
-        config = self._config
+        default_body = {
+            "input": request.input,
+            "case": request.case,
+            "session_id": request.session_id,
+            "context": request.context,
+        }
+        values = default_body | {"trial_id": request.trial_id}
+        reply = await request.http.post_json(
+            fill_url(self.url, values),
+            default_body if self.body is None else fill_body(self.body, values),
+            headers={name: fill_header(value, values) for name, value in self.headers.items()},
+        )
+        return read_reply(self.format, parse_reply(reply))
 
-        async def say(text: str) -> Transcript:
-            standard = {
-                "input": text,
-                "case": request.case,
-                "session_id": request.session_id,
-                "context": request.context,
-            }
-            values = standard | {"trial_id": request.trial_id}
-            reply = await self._http.post_json(
-                fill_url(config.url, values),
-                standard if config.body is None else fill_body(config.body, values),
-                headers={name: fill_header(value, values) for name, value in config.headers.items()},
-            )
-            return read_reply(config.format, parse_reply(reply))
-
-        return await converse(request, say)
+    def headers_for(self, url: str) -> dict[str, str]:
+        if not same_server(self.url, url):
+            return {}
+        return {name: value for name, value in self.headers.items() if "{{" not in value}

@@ -1,4 +1,4 @@
-"""A model behind OpenAI's Chat Completions or Responses API, for which evald runs the tool loop."""
+"""The `openai` target."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -6,77 +6,96 @@ from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
-from evald.config.targets import OpenAITargetConfig
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
 from evald.errors import NoVerdict, Transient
-from evald.formats import openai_chat, openai_responses
-from evald.formats.shapes import CallLog, as_text, optional_text, usage_of
+from evald.fields import ConfigModel, Count, InvalidValue, Name, NonEmptyStr, Reference, Secret, Text, lowercase
+from evald.formats.shapes import CallLog, optional_text, usage_of
 from evald.records.transcript import ToolCall, Transcript, Usage, total_usage
 from evald.subprocesses.process import Child, ChildPool
-from evald.targets.base import Ask, Target, TargetContext, TargetRequest
+from evald.targets.base import Target
+from evald.targets.client import Ask, Conversation, TargetClient, TargetContext
+from evald.targets.openai_apis import ChatThread, ResponsesThread
 
 
-class _Chat:
-    path = "/chat/completions"
+class ToolConfig(ConfigModel):
+    """A tool that the model is offered. It has either a fixed `result` or a `python` function."""
 
-    def __init__(self, config: OpenAITargetConfig, tools: list[dict[str, Any]]) -> None:
-        self.history: list[Any] = [{"role": "system", "content": config.instructions}] if config.instructions else []
-        self.body: dict[str, Any] = {"messages": self.history}
-        if tools:
-            self.body["tools"] = [{"type": "function", "function": tool} for tool in tools]
+    name: Name
+    """The name that the model calls it by."""
+    description: Text = ""
+    """What the model is told that it does."""
+    parameters: dict[str, Any] = Field(default_factory=lambda: {"type": "object", "properties": {}})
+    """A JSON Schema of its arguments."""
+    result: Any = None
+    """What every call returns."""
+    python: Reference | None = None
+    """A function, as `module:name`, that gets the arguments by name."""
 
-    def take(self, reply: Any, calls: CallLog) -> str:
-        message = openai_chat.finished_message(reply)
-        openai_chat.note_requests(message, calls)
-        kept = {key: message[key] for key in ("content", "tool_calls", "reasoning_content") if message.get(key)}
-        self.history.append({"role": "assistant", "content": None if "tool_calls" in kept else "", **kept})
-        return openai_chat.message_text(message)
-
-    def give(self, call: ToolCall) -> None:
-        self.history.append({"role": "tool", "tool_call_id": call.id, "content": as_text(call.result)})
-
-
-class _Responses:
-    path = "/responses"
-
-    def __init__(self, config: OpenAITargetConfig, tools: list[dict[str, Any]]) -> None:
-        # The whole history is sent each time, because many compatible servers keep none.
-        self.history: list[Any] = []
-        self.body: dict[str, Any] = {"input": self.history}
-        if config.instructions:
-            self.body["instructions"] = config.instructions
-        if tools:
-            # Responses makes tools strict by default, and Chat Completions doesn't.
-            self.body["tools"] = [{"type": "function", "strict": False, **tool} for tool in tools]
-
-    def take(self, reply: Any, calls: CallLog) -> str:
-        items = openai_responses.output_items(reply)
-        self.history += items
-        return openai_responses.note_items(items, calls)
-
-    def give(self, call: ToolCall) -> None:
-        self.history.append({"type": "function_call_output", "call_id": call.id, "output": as_text(call.result)})
+    @model_validator(mode="after")
+    def _has_one_behaviour(self) -> Self:
+        if ("result" in self.model_fields_set) == (self.python is not None):
+            raise InvalidValue(f"needs exactly one of `result` and `python` for {self.name}", "Give a fixed `result`.")
+        return self
 
 
 class OpenAITarget(Target):
-    def __init__(self, config: OpenAITargetConfig, target_context: TargetContext) -> None:
+    """A model behind OpenAI's Chat Completions or Responses API, for which evald runs the tool loop."""
+
+    model: NonEmptyStr
+    """The model's id."""
+    url: str | None = None
+    """The base URL of any compatible server. Default: OPENAI_BASE_URL, else OpenAI."""
+    api_key: Secret | None = None
+    """The server's key. Default: OPENAI_API_KEY, which goes only to OpenAI or to OPENAI_BASE_URL."""
+    api: Annotated[Literal["chat", "responses"], BeforeValidator(lowercase)] = "chat"
+    """Which API to call: Chat Completions or Responses."""
+    instructions: Text | None = None
+    """The system prompt."""
+    tools: tuple[ToolConfig, ...] = ()
+    """The tools that the model is offered."""
+    max_turns: Count = 10
+    """The most model calls for each input. The trial is then graded on what it has."""
+    temperature: float | None = None
+    """Sent only if it is set."""
+
+    @field_validator("tools")
+    @classmethod
+    def _names_differ(cls, tools: tuple[ToolConfig, ...]) -> tuple[ToolConfig, ...]:
+        if len({tool.name for tool in tools}) < len(tools):
+            raise InvalidValue("has two tools with one name", "Rename one of them.")
+        return tools
+
+    def configured_model(self) -> str:
+        return self.model
+
+    def open(self, context: TargetContext) -> TargetClient:
+        return _ToolLoop(self, context)
+
+
+class _ToolLoop(TargetClient):
+    """Calls the model and runs the tools that it asks for, until it answers."""
+
+    def __init__(self, target: OpenAITarget, context: TargetContext) -> None:
         from evald.transport.model import ModelClient
 
-        self._config = config
-        self._client = ModelClient(url=config.url, api_key=config.api_key)
-        self._tools = {tool.name: tool for tool in config.tools}
-        self._offered = [tool.model_dump(include={"name", "description", "parameters"}) for tool in config.tools]
-        self._options = config.model_dump(include={"model", "temperature"}, exclude_none=True)
-        self._functions = {tool.name: tool.python for tool in config.tools if tool.python}
-        paths = [target_context.config_folder, Path.cwd()]
+        self._target = target
+        self._client = ModelClient(url=target.url, api_key=target.api_key)
+        self._tools = {tool.name: tool for tool in target.tools}
+        self._offered = [tool.model_dump(include={"name", "description", "parameters"}) for tool in target.tools]
+        self._options = target.model_dump(include={"model", "temperature"}, exclude_none=True)
+        self._functions = {tool.name: tool.python for tool in target.tools if tool.python}
+        paths = [context.config_folder, Path.cwd()]
         self._children = ChildPool(python=None, paths=paths, load={"tools": self._functions})
 
     @asynccontextmanager
     async def attempt(self) -> AsyncIterator[Ask]:
         # One child runs all of an attempt's tools, so that one of them can read what another wrote.
-        async with self._children.borrow() if self._functions else nullcontext() as child:
-            yield partial(self._ask, child)
+        borrowing = self._children.borrow() if self._functions else nullcontext()
+        async with borrowing as child:
+            yield partial(self._converse, child)
 
     async def _execute(self, child: Child | None, call: ToolCall) -> ToolCall:
         if call.name not in self._tools:
@@ -87,36 +106,39 @@ class OpenAITarget(Target):
             return replace(call, status="ok", result=self._tools[call.name].result)
         try:
             result = await child.call("call_tool", name=call.name, arguments=call.arguments)
+        except Transient as error:
+            raise Transient(f"the tool {call.name} failed: {error}", retry_after=error.retry_after) from None
         except NoVerdict as error:
-            if isinstance(error, Transient):
-                raise Transient(f"the tool {call.name} failed: {error}", retry_after=error.retry_after) from None
             if not child.idle:
                 raise NoVerdict(f"the tool {call.name} failed: {error}") from None
             return replace(call, status="error", result=f"Error: {error}")
         return replace(call, status="ok", result=result)
 
-    async def _ask(self, child: Child | None, request: TargetRequest) -> Transcript:
-        api = (_Chat if self._config.api == "chat" else _Responses)(self._config, self._offered)
-        made: list[ToolCall] = []
+    async def _converse(self, child: Child | None, conversation: Conversation) -> Transcript:
+        thread_class = ChatThread if self._target.api == "chat" else ResponsesThread
+        thread = thread_class(self._target.instructions, self._offered)
+        all_calls: list[ToolCall] = []
         usages: list[Usage | None] = []
-        output, model = "", None
-        for text in request.inputs:
-            api.history.append({"role": "user", "content": text})
-            for _ in range(self._config.max_turns):
+        output = ""
+        model = None
+        for text in conversation.inputs:
+            thread.add_input(text)
+            for _ in range(self._target.max_turns):
                 if usages:
-                    await request.pace()
-                reply, calls = await self._client.post(api.path, self._options | api.body), CallLog()
-                output, model = api.take(reply, calls), optional_text(reply.get("model"), "`model`")
+                    await conversation.wait_for_rate_limit()
+                reply = await self._client.post(thread.path, self._options | thread.body())
+                calls = CallLog()
+                output = thread.add_reply(reply, calls)
+                model = optional_text(reply.get("model"), "`model`")
                 usages.append(usage_of(reply.get("usage")))
-                waiting = [call for call in calls.all if call.status == "requested"]
                 for call in calls.all:
                     if call.status == "requested":
                         call = await self._execute(child, call)
-                        api.give(call)
-                    made.append(call)
-                if not waiting:
+                        thread.add_result(call)
+                    all_calls.append(call)
+                if not any(call.status == "requested" for call in calls.all):
                     break
-        return Transcript(output, made, model, total_usage(usages))
+        return Transcript(output, all_calls, model, total_usage(usages))
 
     async def tool_names(self) -> list[str]:
         return list(self._tools)

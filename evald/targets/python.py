@@ -1,48 +1,65 @@
-"""A function, an Agno agent or team, or an Upsonic agent, in child processes."""
+"""The `python` target."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
-from evald.config.targets import PythonTargetConfig, interpreter_path
+from evald.fields import NonEmptyStr, Reference
 from evald.formats import read_reply
 from evald.records.transcript import Transcript
-from evald.subprocesses.process import Child, ChildPool
-from evald.targets.base import Ask, Target, TargetContext, TargetRequest, converse
+from evald.subprocesses.process import Child, ChildPool, interpreter_path
+from evald.targets.base import FormatName, Target
+from evald.targets.client import Ask, Conversation, TargetClient, TargetContext
 
 
 class PythonTarget(Target):
-    def __init__(self, config: PythonTargetConfig, target_context: TargetContext) -> None:
-        self._format = config.format
-        self._children = ChildPool(
-            python=interpreter_path(config.python, target_context.config_folder),
-            paths=[target_context.config_folder / config.path, Path.cwd()],
-            load={"object": config.object},
+    """A function, or an agent object of a supported framework, which runs in child processes."""
+
+    object: Reference
+    """The function or the agent, as `module:name`."""
+    path: NonEmptyStr = "."
+    """The folder to import from, before the working directory. It is relative to evald.yaml."""
+    python: NonEmptyStr | None = None
+    """The interpreter to run it in, which needs no evald. Default: evald's own."""
+    format: FormatName = "evald"
+    """The format of what a function returns."""
+
+    def open(self, context: TargetContext) -> TargetClient:
+        children = ChildPool(
+            python=interpreter_path(self.python, context.config_folder),
+            paths=[context.config_folder / self.path, Path.cwd()],
+            load={"object": self.object},
         )
+        return _PythonClient(children, self.format)
+
+
+class _PythonClient(TargetClient):
+    def __init__(self, children: ChildPool, format_name: str) -> None:
+        self._children = children
+        self._format = format_name
 
     @asynccontextmanager
     async def attempt(self) -> AsyncIterator[Ask]:
         async with self._children.borrow() as child:
-            yield partial(self._ask, child)
+            yield partial(self._converse, child)
 
-    async def _ask(self, child: Child, request: TargetRequest) -> Transcript:
+    async def _converse(self, child: Child, conversation: Conversation) -> Transcript:
         async def say(text: str) -> Transcript:
             answer = await child.call(
                 "ask",
                 input=text,
-                session_id=request.session_id,
-                context=request.context,
-                stream=request.on_event is not None,
-                on_event=request.on_event,
+                session_id=conversation.session_id,
+                context=conversation.context,
+                stream=conversation.on_event is not None,
+                on_event=conversation.on_event,
             )
+            reply = answer["reply"]
             if answer["format"] == "text":
-                return read_reply(
-                    self._format, {"output": answer["reply"]} if self._format == "evald" else answer["reply"]
-                )
-            return read_reply(answer["format"] or self._format, answer["reply"])
+                return read_reply(self._format, {"output": reply} if self._format == "evald" else reply)
+            return read_reply(answer["format"] or self._format, reply)
 
-        return await converse(request, say)
+        return await conversation.turn_by_turn(say)
 
     async def tool_names(self) -> list[str] | None:
         async with self._children.borrow() as child:

@@ -1,20 +1,40 @@
 """Fills `{{placeholders}}` into a URL, a header or a body. What is filled in is never read as a template again."""
 
+import re
 from typing import Any
 from urllib.parse import quote
 
-from evald.config.targets import PLACEHOLDER
 from evald.errors import NoVerdict
+from evald.fields import InvalidValue
 from evald.formats.shapes import as_text
+from evald.suggestions import did_you_mean
 
+PLACEHOLDER = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
+PLACEHOLDER_NAMES = ("input", "session_id", "trial_id", "case", "context")
 HEADER_SAFE = "".join(map(chr, range(0x20, 0x7F)))
+
+
+def check_placeholders(template: Any) -> Any:
+    """A validator that refuses an unknown placeholder, at any depth of a template."""
+    if isinstance(template, dict):
+        check_placeholders(list(template.values()))
+    elif isinstance(template, list):
+        for item in template:
+            check_placeholders(item)
+    elif isinstance(template, str):
+        for name in PLACEHOLDER.findall(template):
+            if name not in PLACEHOLDER_NAMES and not name.startswith("context."):
+                raise InvalidValue(f"has the unknown placeholder {{{{{name}}}}}", did_you_mean(name, PLACEHOLDER_NAMES))
+    return template
 
 
 def _value(name: str, values: dict[str, Any]) -> Any:
     if name in values:
         return values[name]
-    value, path = values["context"], name.removeprefix("context.")
-    for key in [path] if path in value else path.split("."):
+    value = values["context"]
+    path = name.removeprefix("context.")
+    keys = [path] if path in value else path.split(".")
+    for key in keys:
         if not isinstance(value, dict) or key not in value:
             raise NoVerdict(f"the target needs {{{{{name}}}}}, and the case's `context` doesn't have it")
         value = value[key]
@@ -22,21 +42,27 @@ def _value(name: str, values: dict[str, Any]) -> Any:
 
 
 def _percent_encoded(template: str, values: dict[str, Any], safe: str) -> str:
-    return PLACEHOLDER.sub(lambda m: quote(as_text(_value(m[1], values)), safe, errors="backslashreplace"), template)
+    def encoded(match: re.Match[str]) -> str:
+        return quote(as_text(_value(match[1], values)), safe, errors="backslashreplace")
+
+    return PLACEHOLDER.sub(encoded, template)
 
 
 def fill_url(template: str, values: dict[str, Any]) -> str:
-    if any(as_text(_value(name, values)) in (".", "..") for name in PLACEHOLDER.findall(template.partition("?")[0])):
+    """The URL with its placeholders filled in and percent-encoded."""
+    in_path = PLACEHOLDER.findall(template.partition("?")[0])
+    if any(as_text(_value(name, values)) in (".", "..") for name in in_path):
         raise NoVerdict("`.` and `..` can't be filled into a URL's path, where they would name another one")
     return _percent_encoded(template, values, "")
 
 
 def fill_header(template: str, values: dict[str, Any]) -> str:
+    """The header's value with its placeholders filled in. What isn't printable ASCII is percent-encoded."""
     return _percent_encoded(template, values, HEADER_SAFE)
 
 
 def fill_body(template: Any, values: dict[str, Any]) -> Any:
-    """A value that is one placeholder and nothing else keeps its JSON type."""
+    """The body with its placeholders filled in. A value that is one placeholder alone keeps its JSON type."""
     if isinstance(template, dict):
         return {key: fill_body(item, values) for key, item in template.items()}
     if isinstance(template, list):

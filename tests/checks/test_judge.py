@@ -3,10 +3,11 @@ import re
 
 import pytest
 
-from evald.checks.judge import Judge
-from evald.checks.judge_prompt import MAX_EVIDENCE_CHARACTERS, Question
+from evald.checks.criteria import CriteriaCheck
 from evald.config.faults import ConfigError
-from evald.config.targets import JudgeConfig
+from evald.judge.client import Judge
+from evald.judge.config import JudgeConfig
+from evald.judge.prompt import MAX_EVIDENCE_CHARACTERS, Question
 from evald.records.transcript import ToolCall, Transcript
 from tests.support.servers import Reply, answer, completion, in_turn
 
@@ -15,7 +16,8 @@ YES = {"reason": "It does.", "passed": True}
 
 def judged(server, transcript=None, *, threshold=None, **keys):
     question = Question(
-        check="criteria",
+        task=CriteriaCheck.task,
+        heading=CriteriaCheck.heading,
         standard="Is polite.",
         inputs=["Hi", "Again"],
         transcript=transcript or Transcript("Hello"),
@@ -25,7 +27,7 @@ def judged(server, transcript=None, *, threshold=None, **keys):
     async def ask():
         judge = Judge(JudgeConfig(model="judge", url=server.url, **keys), backoff_seconds=0.001)
         try:
-            return await judge.ask(question)
+            return await judge.ask(question, check="criteria")
         finally:
             await judge.close()
 

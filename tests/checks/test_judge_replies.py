@@ -2,8 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evald.checks.judge_prompt import Question, Unreadable, read_answer
+from evald.checks.criteria import CriteriaCheck
 from evald.errors import NoVerdict
+from evald.judge.prompt import Question
+from evald.judge.replies import Unreadable, read_answer
 from evald.records.transcript import Transcript
 from tests.formats.damage import damaged, json_values
 from tests.support.servers import completion
@@ -14,7 +16,12 @@ YES = '{"reason": "Fine.", "passed": true}'
 
 def read(reply, *, threshold=None, output="Hello"):
     question = Question(
-        check="criteria", standard="s", inputs=["i"], transcript=Transcript(output), threshold=threshold
+        task=CriteriaCheck.task,
+        heading=CriteriaCheck.heading,
+        standard="s",
+        inputs=["i"],
+        transcript=Transcript(output),
+        threshold=threshold,
     )
     return read_answer(question, reply)
 

@@ -1,17 +1,13 @@
 import pytest
 
-from evald.checks import check_locally
-from evald.config.case import CaseConfig
 from evald.records.transcript import Transcript, Usage, join_turns
+from tests.support.checks import verdict_of
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 
 
 def verdict(text="", usage=None, seconds=0, **keys):
-    (only,) = check_locally(
-        CaseConfig.model_validate({"name": "c", "input": "i", **keys}), Transcript(text, usage=usage), seconds
-    )
-    return only
+    return verdict_of(keys, Transcript(text, usage=usage), seconds)
 
 
 @pytest.mark.parametrize(

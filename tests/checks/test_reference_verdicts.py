@@ -3,16 +3,14 @@
 import itertools
 from dataclasses import replace
 
-from evald.checks.tools import check_tools
-from evald.config.case import CaseConfig
 from evald.formats import read_reply
 from evald.records.transcript import ToolCall, Transcript
+from tests.support.checks import verdict_of
 from tests.support.needs import reference_rows
 
 
 def verdict_on(row):
-    case = CaseConfig.model_validate({"name": row["id"], "input": "", **row["expect"]})
-    return check_tools(case, read_reply("evald", {"output": "", "tool_calls": row["calls"]}))
+    return verdict_of(row["expect"], read_reply("evald", {"output": "", "tool_calls": row["calls"]}))
 
 
 def test_every_verdict_that_the_libraries_agree_on_comes_out_the_same():
@@ -57,11 +55,11 @@ def test_accepted_answers_pass_in_any_order_and_fail_with_a_value_changed_or_a_c
     for row, pick in itertools.product(rows, (0, -1)):
         wanted = [next(iter(each.items())) for each in row["possible_answer"]]
         entries = [{"name": name, "arguments": as_expected(arguments)} for name, arguments in wanted]
-        case = CaseConfig.model_validate({"name": row["id"], "input": "", "expected_tool_calls": entries})
+        case = {"expected_tool_calls": entries}
         calls = [ToolCall(name, one_answer(arguments, pick)) for name, arguments in wanted]
 
         def passes(made, case=case):
-            return check_tools(case, Transcript("", made)).passed
+            return verdict_of(case, Transcript("", made)).passed
 
         assert all(passes(order) for order in itertools.islice(itertools.permutations(calls), 120)), row["id"]
         assert passes(calls[::-1]), row["id"]

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evald.checks.pairing import pair
-from evald.checks.tools import check_tools, mark_errors
-from evald.config.case import CaseConfig
 from evald.records.transcript import ToolCall, Transcript
+from evald.runner.tool_errors import mark_errors
+from tests.support.checks import verdict_of
 
 
 def call(name, status="ok", result=None, **arguments):
@@ -16,7 +16,7 @@ def call(name, status="ok", result=None, **arguments):
 
 def check(calls, *expected, **keys):
     keys = {"expected_tool_calls": list(expected), **keys} if expected else keys
-    return check_tools(CaseConfig.model_validate({"name": "c", "input": "i", **keys}), Transcript("", calls))
+    return verdict_of(keys, Transcript("", calls))
 
 
 def test_a_clean_retry_satisfies_an_expectation_that_an_errored_call_did_not():

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evald.checks.matchers import MATCHERS, check_matchers
 from evald.checks.values import argument_differences, difference, search
-from evald.config.matchers import MATCHERS, check_matchers
 from evald.errors import NoVerdict
-from evald.fields import Invalid
+from evald.fields import InvalidValue
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5)
 KEYS = st.sampled_from([*MATCHERS, "$within", "a", "b"])
@@ -50,7 +50,7 @@ def test_a_pattern_that_would_run_for_years_gives_no_verdict():
 def test_any_matcher_is_refused_when_loaded_or_can_be_compared_with_any_value(expected, actual):
     try:
         check_matchers(expected)
-    except Invalid as refusal:
+    except InvalidValue as refusal:
         assert refusal.suggestion
     else:
         found = difference(expected, actual, "key")

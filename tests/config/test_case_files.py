@@ -7,6 +7,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from evald.checks.criteria import CriteriaCheck
+from evald.checks.output import OutputCheck
 from evald.config.case_files import MAX_FAULTS
 from evald.config.case_files.csv_cells import HEADINGS
 from evald.config.faults import ConfigError
@@ -138,8 +140,13 @@ def test_a_text_cell_stays_text(load, text):
 
     (case,) = load(table([headings, [text] * 6]))
 
-    assert (case.name, case.criteria, case.output.equals, case.context["id"]) == (text,) * 4
-    assert case.input == case.output.contains == (text,)
+    assert (
+        case.name,
+        case.check(CriteriaCheck).criteria,
+        case.check(OutputCheck).output.equals,
+        case.context["id"],
+    ) == (text,) * 4
+    assert case.input == case.check(OutputCheck).output.contains == (text,)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from evald.checks.output import OutputCheck
+from evald.checks.tools import ToolsCheck
 from evald.config.case import CaseConfig, restore_case
 from evald.config.faults import ConfigError
 from evald.errors import EvaldError
@@ -133,7 +135,10 @@ def test_what_people_type_loosely_means_what_they_meant(workspace):
     (loaded,), (schedule,) = suite.cases, suite.settings.schedules
     assert (schedule.timezone, schedule.enabled, suite.target_name(loaded)) == ("Europe/Berlin", False, "agent")
     assert (loaded.name, loaded.input, loaded.tags) == ("007", ("${HOME} at 12:30",), ("smoke", "release"))
-    assert (loaded.expected_tool_calls[0].name, loaded.output.equals) == ("add", "1.10")
+    assert (loaded.check(ToolsCheck).expected_tool_calls[0].name, loaded.check(OutputCheck).output.equals) == (
+        "add",
+        "1.10",
+    )
     assert loaded.mute.until.isoformat().startswith("2027-01-31T23:59:59")
 
 
@@ -238,7 +243,7 @@ def test_a_target_is_found_as_it_is_spelled(workspace, name):
 
 
 def test_evals_files_of_one_name_each_become_a_suite(workspace, monkeypatch):
-    monkeypatch.setattr("evald.config.case_files.agno_file.read", lambda *_: [(1, case("a", agno={}))])
+    monkeypatch.setattr("evald.config.case_files.evals_file.read", lambda *_: [(1, case("a", agno={}))])
     files = [workspace.write(f"{app}/evals/cases.py", "") for app in "abc"]
 
     assert list(workspace.load(evals_files=files).suites) == ["cases", "evals/cases", "c/evals/cases"]

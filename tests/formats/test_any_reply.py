@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evald.errors import NoVerdict
-from evald.formats import READERS, read_reply
+from evald.formats import FORMATS, read_reply
 from evald.records.transcript import join_turns
 from evald.transport.replies import parse_reply
 from tests.formats import samples as s
@@ -37,7 +37,7 @@ WHOLE["upsonic"] = [
 ]
 
 
-@pytest.mark.parametrize("format", READERS)
+@pytest.mark.parametrize("format", FORMATS)
 @given(data=st.data())
 def test_any_reply_gives_a_transcript_that_can_be_stored_or_no_verdict(format, data):
     reply = data.draw(damaged(WHOLE[format]) | json_values)

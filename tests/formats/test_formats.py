@@ -5,7 +5,7 @@ from openai.types import chat, responses
 from openai.types.responses.response_output_item import McpApprovalRequest, McpCall
 
 from evald.errors import NoVerdict, Transient
-from evald.formats import READERS, read_reply
+from evald.formats import FORMATS, read_reply
 from evald.records.transcript import Usage
 from tests.formats import samples as s
 from tests.targets.asking import calls_of
@@ -21,14 +21,14 @@ def test_a_call_with_a_linked_result_is_clean(format):
 
 
 @pytest.mark.parametrize(
-    ("written", "read_as"), [(written, read_as) for written in s.FORMATS for read_as in READERS if read_as != written]
+    ("written", "read_as"), [(written, read_as) for written in s.FORMATS for read_as in FORMATS if read_as != written]
 )
 def test_a_reply_in_another_format_is_an_error(written, read_as):
     with pytest.raises(NoVerdict, match=f"the reply isn't in the {read_as} format"):
         read_reply(read_as, s.conversation(written, "c1"))
 
 
-@pytest.mark.parametrize("format", READERS)
+@pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize(
     "reply", [None, [], "text", 7, {}, {"detail": "Not Found"}, {"output": [{"a": 1}], "object": "response"}], ids=repr
 )

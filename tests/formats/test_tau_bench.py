@@ -5,8 +5,8 @@ The runs, their rewards and the published pass^k are by Yao, Shinn, Razavi and N
 
 import json
 
-from evald.checks.tools import mark_errors
 from evald.formats import read_reply
+from evald.runner.tool_errors import mark_errors
 from tests.support.needs import reference, reference_rows
 from tests.support.servers import answer
 

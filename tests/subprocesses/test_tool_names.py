@@ -1,7 +1,7 @@
 from agno.agent import Agent
 from agno.tools import Toolkit
 
-from evald.subprocesses.child.agno_objects import tool_names
+from evald.subprocesses.child.frameworks import tool_names
 
 
 def search(query: str) -> str:

@@ -5,14 +5,13 @@ import uuid
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from evald.config.targets import TARGET_TYPES
-from evald.targets import open_target
-from evald.targets.base import TargetContext, TargetRequest
+from evald.targets import TARGETS
+from evald.targets.client import Conversation, TargetContext
 from evald.transport.http import HttpClient
 
 
 def config_of(keys):
-    return TARGET_TYPES[keys["type"]].model_validate(keys)
+    return TARGETS[keys["type"]].model_validate(keys)
 
 
 def in_target_context(work, folder=Path()):
@@ -26,7 +25,7 @@ def in_target_context(work, folder=Path()):
 def with_target(keys, work, folder=Path()):
     async def opened(target_context):
         async with AsyncExitStack() as stack:
-            target = open_target(config_of(keys), target_context)
+            target = config_of(keys).open(target_context)
             stack.push_async_callback(target.close)
             return await work(target)
 
@@ -34,7 +33,7 @@ def with_target(keys, work, folder=Path()):
 
 
 async def attempt(target, *inputs, context=None, session_id=None, on_event=None):
-    request = TargetRequest(
+    request = Conversation(
         case="a-case",
         inputs=inputs,
         session_id=session_id or str(uuid.uuid4()),

@@ -12,6 +12,7 @@ from typing import Any
 
 
 def import_object(reference: str) -> Any:
+    """The object that `module:name` refers to."""
     module, _, name = reference.partition(":")
     return functools.reduce(getattr, name.split("."), importlib.import_module(module))
 

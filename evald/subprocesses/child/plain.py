@@ -13,6 +13,7 @@ REPLY_MARK = b"evald-reply "
 
 
 def to_plain(value: Any, depth: int = 0) -> Any:
+    """The value in JSON's types. What has no such form becomes its text."""
     if isinstance(value, Enum):
         value = value.value
     if value is None or isinstance(value, (str, bool, int, float)):

@@ -9,19 +9,21 @@ from typing import Any, Callable
 
 
 class TaskRunner:
-    """Requests share a task for as long as `holds_task` says so, and otherwise each has its own.
+    """Runs each request's async work to its end, on one event loop.
 
-    An MCP connection or a context variable that a setup opened can be closed only by the task that opened it.
+    Requests share a task for as long as `keeps_task` says so, because an MCP connection or a context variable that
+    a setup opened can be closed only by the task that opened it.
     """
 
-    def __init__(self, holds_task: Callable[[], bool]) -> None:
+    def __init__(self, keeps_task: Callable[[], bool]) -> None:
         self.loop = asyncio.new_event_loop()
-        self._holds_task = holds_task
+        self._keeps_task = keeps_task
         self._task: asyncio.Task[None] | None = None
         self._next_work: asyncio.Future[Awaitable[Any]] | None = None
         self._outcome: asyncio.Future[tuple[Any, BaseException | None]] = self.loop.create_future()
 
     def finish(self, work: Awaitable[Any]) -> Any:
+        """Run the work, and return its result or raise its exception."""
         outcome = self._outcome = self.loop.create_future()
         if self._next_work is not None and not self._next_work.done():
             self._next_work.set_result(work)
@@ -38,9 +40,12 @@ class TaskRunner:
         return value
 
     def cancel(self) -> None:
-        """For any thread. It never reaches a later request."""
-        outcome = self._outcome
-        self.loop.call_soon_threadsafe(lambda: outcome.done() or (self._task and self._task.cancel()))
+        """Cancel the work under way, from any thread. It never reaches a later request."""
+        self.loop.call_soon_threadsafe(self._cancel_unless_done, self._outcome)
+
+    def _cancel_unless_done(self, outcome: asyncio.Future[Any]) -> None:
+        if self._task and not outcome.done():
+            self._task.cancel()
 
     async def _serve(self, work: Awaitable[Any]) -> None:
         while True:
@@ -49,8 +54,9 @@ class TaskRunner:
             except BaseException as error:
                 self._outcome.set_result((None, error))
                 # Python 3.11 counts cancellations, and this one has been dealt with.
-                getattr(self._task, "uncancel", int)()
-            if not self._holds_task():
+                if self._task and hasattr(self._task, "uncancel"):
+                    self._task.uncancel()
+            if not self._keeps_task():
                 self._task = None
                 return
             self._next_work = self.loop.create_future()

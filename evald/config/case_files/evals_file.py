@@ -1,4 +1,4 @@
-"""An Agno evals file, which a child process imports and describes."""
+"""Reads the cases of an evals file, which a child process imports and describes."""
 
 import asyncio
 from collections.abc import Iterator
@@ -10,10 +10,7 @@ from evald.config.faults import ConfigError, ConfigFault
 from evald.config.text_file import read_text
 from evald.errors import NoVerdict
 from evald.subprocesses.process import ChildPool
-
-
-def children_for(file: Path, python: str | None) -> ChildPool:
-    return ChildPool(python=python, paths=[file.parent, Path.cwd()], load={"cases_file": str(file)})
+from evald.targets.evals_file import children_for
 
 
 async def _describe(pool: ChildPool) -> Any:
@@ -24,7 +21,13 @@ async def _describe(pool: ChildPool) -> Any:
         await pool.close()
 
 
+def _line_of(name: str, text: str) -> int:
+    start = max(text.find(f'name="{name}"'), text.find(f"name='{name}'"), 0)
+    return text.count("\n", 0, start) + 1
+
+
 def read(file: Path, python: str | None) -> Iterator[tuple[int, Any]]:
+    """Each case's line and keys. Raises ConfigError if the file can't be imported."""
     text = read_text(file)
     try:
         # In a thread of its own, because the caller may already be inside an event loop.
@@ -34,5 +37,4 @@ def read(file: Path, python: str | None) -> Iterator[tuple[int, Any]]:
         suggestion = "Check that it imports by itself, or name its interpreter with the suite's `python`."
         raise ConfigError([ConfigFault(file, 1, str(error), suggestion)]) from None
     for case in cases:
-        start = max(text.find(f'name="{case["name"]}"'), text.find(f"name='{case['name']}'"), 0)
-        yield text.count("\n", 0, start) + 1, case
+        yield _line_of(case["name"], text), case

@@ -1,0 +1,39 @@
+"""Looks into the type annotations of config keys."""
+
+from collections.abc import Iterator
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+
+def _walk(annotation: Any) -> Iterator[Any]:
+    origin = get_origin(annotation)
+    if origin not in (Annotated, Union, UnionType) and annotation is not NoneType:
+        yield origin or annotation
+    for argument in get_args(annotation):
+        yield from _walk(argument)
+
+
+def parts_of(field: FieldInfo) -> list[Any]:
+    """Every type and marker in a field's annotation, outermost first."""
+    return [*_walk(field.annotation), *field.metadata]
+
+
+def main_type(field: FieldInfo) -> Any:
+    """The outermost type of a field, such as `tuple` for an optional tuple of texts."""
+    return next(_walk(field.annotation), NoneType)
+
+
+def model_in(annotation: Any) -> type[BaseModel] | None:
+    """The first model in an annotation, at any depth."""
+    for part in _walk(annotation):
+        if isinstance(part, type) and issubclass(part, BaseModel):
+            return part
+    return None
+
+
+def is_mapping(field: FieldInfo) -> bool:
+    """Whether the key's value is written as a mapping."""
+    return main_type(field) is dict or model_in(main_type(field)) is not None

@@ -1,0 +1,128 @@
+"""The JSON Schema of the files that users write, with the keys of every installed plugin."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, create_model
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+
+from evald.channels import CHANNELS
+from evald.config.case import CaseConfig
+from evald.config.project import Environment, ProjectSettings
+from evald.config.suite import SuiteSettings
+from evald.fields import AlsoWrittenAs, ConfigModel, OneOrMany
+from evald.judge.config import JudgeConfig
+from evald.targets import TARGETS
+
+Schema = dict[str, Any]
+FileKind = Literal["config", "suite", "case"]
+
+# What may stand in evald.yaml in place of a number or a keyword.
+VARIABLE = {"type": "string", "pattern": r"\$\{"}
+
+
+class _WithoutTitles(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+class _OneOfTypes:
+    """Chooses the schema by the mapping's `type`, so that an editor reports the faults of that type alone."""
+
+    def __init__(self, kind: str, models: Mapping[str, type[BaseModel]]) -> None:
+        self._kind = kind
+        self._models = models
+
+    def __get_pydantic_json_schema__(self, _: Any, handler: Any) -> Schema:
+        branches = []
+        for name, model in self._models.items():
+            model.model_rebuild()
+            chosen = {"properties": {"type": {"const": name, "description": f"The `{name}` {self._kind}."}}}
+            branches.append({"if": chosen, "then": handler(model.__pydantic_core_schema__)})
+        choice = {"enum": list(self._models), "description": f"The type of {self._kind}, which decides its other keys."}
+        return {"type": "object", "required": ["type"], "properties": {"type": choice}, "allOf": branches}
+
+
+def _extended(model: type[ConfigModel], name: str, about: str, **keys: Any) -> type[BaseModel]:
+    """The model with the keys that its loader checks by itself."""
+    return create_model(name, __base__=model, __doc__=about, **keys)
+
+
+def _case_model() -> type[BaseModel]:
+    keys: dict[str, Any] = {}
+    for key, field in CaseConfig.config_keys().items():
+        annotation = Annotated[field.annotation, *field.metadata, None]  # type: ignore[name-defined]
+        # A check's key is needed only by a case that has that check.
+        is_needed = key in CaseConfig.model_fields and field.is_required()
+        options: dict[str, Any] = {} if is_needed else {"default_factory": lambda: None}
+        if not field.is_required() and field.default_factory is None:
+            options = {"default": field.default}
+        keys[key] = (annotation, Field(description=field.description, **options))
+    return _extended(ConfigModel, "Case", str(CaseConfig.__doc__), **keys)
+
+
+def _suite_model(case: Any) -> type[BaseModel]:
+    entry = Annotated[case, AlsoWrittenAs(type="string")]
+    about_cases = "The cases, and paths of CSV, JSON or evals files that hold more."
+    cases = (Annotated[tuple[entry, ...], OneOrMany()], Field(description=about_cases))
+    return _extended(SuiteSettings, "Suite", "Cases, their target, and when and how they run.", cases=cases)
+
+
+def _config_model() -> type[BaseModel]:
+    target = Annotated[Any, _OneOfTypes("target", TARGETS)]
+    channel = Annotated[Any, _OneOfTypes("channel", CHANNELS)]
+    targets = (dict[str, target] | None, Field(None, description="The agents and models under test, by name."))
+    environment: Any = _extended(Environment, "Environment", str(Environment.__doc__), targets=targets)
+    return _extended(
+        ProjectSettings,
+        "Config",
+        "evald.yaml: where agents run, who judges them, and who is alerted.",
+        environments=(
+            dict[str, environment | None] | None,
+            Field(None, description="The places where tests may run, by name."),
+        ),
+        judge=(JudgeConfig | None, Field(None, description="The model that grades `criteria` and `expected_output`.")),
+        notify=(Annotated[tuple[channel, ...], OneOrMany()], Field((), description="The channels that get alerts.")),
+    )
+
+
+def _allow_variables(definition: Schema) -> None:
+    for key, schema in definition.get("properties", {}).items():
+        options = schema.get("anyOf", [schema])
+        if any(option.get("type") in ("integer", "number", "boolean") or "enum" in option for option in options):
+            labels = {label: schema.pop(label) for label in ("description", "default") if label in schema}
+            definition["properties"][key] = {"anyOf": [schema, VARIABLE], **labels}
+
+
+def _definitions(model: type[BaseModel]) -> dict[str, Schema]:
+    _, schema = models_json_schema([(model, "validation")], schema_generator=_WithoutTitles)
+    definitions: dict[str, Schema] = schema["$defs"]
+    return definitions
+
+
+def _config_definitions() -> dict[str, Schema]:
+    definitions = _definitions(_config_model())
+    for definition in definitions.values():
+        _allow_variables(definition)
+    for channel in CHANNELS.values():
+        # The loader names a channel after its type.
+        required = definitions.get(channel.__name__, {}).get("required", [])
+        if "name" in required:
+            required.remove("name")
+    return definitions
+
+
+def json_schema(kind: FileKind | None = None) -> Schema:
+    """The schema of one kind of file. With no kind, it fits both evald.yaml and a suite, which has `cases`."""
+    definitions: dict[str, Schema] = {}
+    if kind != "config":
+        case = _case_model()
+        definitions |= _definitions(case if kind == "case" else _suite_model(case))
+    if kind in (None, "config"):
+        definitions |= _config_definitions()
+    head = {"$schema": GenerateJsonSchema.schema_dialect}
+    if kind:
+        return head | definitions.pop(kind.capitalize()) | {"$defs": definitions}
+    is_suite = {"anyOf": [{"required": [key]} for key in ("cases", "target", "environment", "schedules")]}
+    choice = {"if": is_suite, "then": {"$ref": "#/$defs/Suite"}, "else": {"$ref": "#/$defs/Config"}}
+    return head | {"title": "evald.yaml, or a suite", "type": "object", **choice, "$defs": definitions}

@@ -1,0 +1,51 @@
+"""An adapter for each agent framework. The rest of evald knows a framework's objects only through these."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .agno import AgnoAdapter
+from .base import Adapter
+from .upsonic import UpsonicAdapter
+
+ADAPTERS: tuple[Adapter, ...] = (AgnoAdapter(), UpsonicAdapter())
+
+DELEGATION_TOOLS = frozenset(name for adapter in ADAPTERS for name in adapter.delegation_tools)
+UNLISTED_TOOLS = DELEGATION_TOOLS.union(name for adapter in ADAPTERS for name in adapter.unlisted_tools)
+
+
+def adapter_for_agent(value: Any) -> Adapter | None:
+    """The adapter that can run this object, if there is one."""
+    return next((adapter for adapter in ADAPTERS if adapter.is_agent(value)), None)
+
+
+def adapter_for_result(value: Any) -> Adapter | None:
+    """The adapter that can read this result of a run, if there is one."""
+    return next((adapter for adapter in ADAPTERS if adapter.is_result(value)), None)
+
+
+def secrets_of(agent: Any) -> list[str]:
+    """The keys of an agent's models, which a provider may quote in an error."""
+    adapter = adapter_for_agent(agent)
+    return adapter.secrets(agent) if adapter else []
+
+
+def tool_names(agent: Any) -> list[str] | None:
+    """The tools that an agent has, or None if that can't be told without running it."""
+    adapter = adapter_for_agent(agent)
+    return adapter.tool_names(agent) if adapter else None
+
+
+def describe_model(model: Any) -> dict[str, Any]:
+    """The judge's settings for a model's name or a framework's model. Raises ValueError if it can't be the judge."""
+    if isinstance(model, str):
+        provider, name = model.split(":", 1) if ":" in model else ("openai", model)
+        if provider in ("openai", "openai-chat", "openai-responses"):
+            return {"model": name}
+    for adapter in ADAPTERS:
+        if settings := adapter.describe_model(model):
+            return settings
+    raise ValueError(
+        f"the judge model {model if isinstance(model, str) else type(model).__name__} isn't OpenAI-compatible; "
+        "use OpenAIChat, or OpenAILike with the provider's OpenAI-compatible base_url"
+    )

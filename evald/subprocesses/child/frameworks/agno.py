@@ -1,0 +1,193 @@
+"""The adapter for Agno's agents, teams, runs and models."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import os
+from typing import Any, Callable
+
+from ..plain import is_a, to_plain
+from .base import Adapter, Emit, Prompt, RunRecord
+
+RUN_FIELDS = ("agent_id", "agent_name", "team_id", "team_name", "content", "model", "status")
+MESSAGE_FIELDS = ("role", "content", "tool_calls", "tool_call_id", "from_history")
+TOOL_FIELDS = (
+    *("tool_call_id", "tool_name", "tool_args", "tool_call_error", "result", "confirmed"),
+    *("requires_confirmation", "requires_user_input", "external_execution_required"),
+)
+# They extend the OpenAI classes, but need a client, a URL and credentials of another kind.
+AZURE_MODELS = ("AzureOpenAI", "AzureOpenAIResponses")
+OPENAI_URL = "https://api.openai.com/v1"
+# A post-hook is given a run that is still RUNNING, and so is a test that builds its run by hand.
+GRADABLE_STATUSES = ("completed", "running")
+
+
+def _pick(holder: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: to_plain(getattr(holder, name, None)) for name in names}
+
+
+def _members(agent: Any) -> list[Any]:
+    """Empty where a factory makes them for each run."""
+    members = getattr(agent, "members", None)
+    return list(members) if isinstance(members, (list, tuple)) else []
+
+
+def _streams_faithfully(agent: Any) -> bool:
+    # In a stream, a leader is given the words of a nested team's members as well as that team's answer. Without its
+    # members' events, nothing shows that one of them failed. Watching a run must not change its verdict.
+    has_factory = callable(getattr(agent, "members", None))
+    has_nested_team = any(is_a(member, "agno", "Team") for member in _members(agent))
+    return not (has_factory or has_nested_team) and getattr(agent, "stream_member_events", True)
+
+
+def _names_in(tool: Any) -> list[str]:
+    if is_a(tool, "agno", "Toolkit"):
+        return [*tool.functions, *getattr(tool, "async_functions", ())]
+    if isinstance(tool, dict):
+        return [str(tool.get("function", tool).get("name") or tool.get("type"))]
+    return [str(getattr(tool, "name", None) or getattr(tool, "__name__", tool))]
+
+
+def _counted_as_completed(run: dict[str, Any]) -> dict[str, Any]:
+    status = "COMPLETED" if str(run["status"]).lower() in GRADABLE_STATUSES else run["status"]
+    members = [_counted_as_completed(member) for member in run["member_responses"]]
+    return {**run, "status": status, "member_responses": members}
+
+
+def _run_options(prompt: Prompt) -> dict[str, Any]:
+    return {"session_id": prompt.session_id, "user_id": prompt.user_id, "dependencies": prompt.context or None}
+
+
+class AgnoAdapter(Adapter):
+    """Runs an Agno `Agent` or `Team`, and reads a `RunOutput` or `TeamRunOutput`."""
+
+    format = "agno"
+    agents_in_words = "an Agno Agent or Team"
+    results_in_words = "an Agno run"
+    delegation_tools = frozenset({"delegate_task_to_member", "delegate_task_to_members", "get_member_information"})
+    unlisted_tools = frozenset(
+        {
+            *("create_task", "execute_task", "execute_tasks_parallel", "list_tasks"),
+            *("add_task_note", "update_task_status", "mark_all_complete"),
+            *("search_knowledge_base", "add_to_knowledge", "update_user_memory", "update_session_state"),
+            *("get_chat_history", "get_tool_call_history", "search_past_sessions", "read_past_session"),
+            *("get_skill_instructions", "get_skill_reference", "get_skill_script"),
+        }
+    )
+    # A model's async client is bound to the first event loop that uses it.
+    has_sync_run = True
+
+    def is_agent(self, value: Any) -> bool:
+        return is_a(value, "agno", "Agent", "Team")
+
+    def is_result(self, value: Any) -> bool:
+        return is_a(value, "agno", "RunOutput", "TeamRunOutput")
+
+    async def run(self, agent: Any, prompt: Prompt, emit: Emit | None = None) -> Any:
+        return await self.run_with_options(agent, prompt.input, _run_options(prompt), emit=emit)
+
+    def run_sync(self, agent: Any, prompt: Prompt) -> Any:
+        return agent.run(input=prompt.input, stream=False, **_run_options(prompt))
+
+    async def run_with_options(
+        self,
+        agent: Any,
+        input: Any,
+        options: dict[str, Any],
+        *,
+        emit: Emit | None = None,
+        on_event: Callable[[Any], None] | None = None,
+    ) -> Any:
+        """Run the agent with Agno's own arguments. `on_event` gets Agno's streamed events as they are."""
+        if not ((emit or on_event) and _streams_faithfully(agent)):
+            return await agent.arun(input=input, stream=False, **options)
+        run = None
+        failure = None
+        async for event in agent.arun(input=input, stream=True, stream_events=True, yield_run_output=True, **options):
+            if self.is_result(event):
+                run = event
+                continue
+            if on_event:
+                on_event(event)
+            kind = str(getattr(event, "event", "")).removeprefix("Team")
+            if kind == "RunError":
+                failure = event.content or "it gave no reason"
+            elif emit and kind == "RunContent" and isinstance(event.content, str):
+                emit({"text": event.content})
+            elif emit and kind == "ToolCallStarted" and event.tool:
+                emit({"tool": event.tool.tool_name, "arguments": event.tool.tool_args})
+        if run is None or failure:
+            # What a plain run returns with status ERROR, a stream reports as an event alone: a team's output leaves
+            # its failed member out. Both are retried.
+            raise ConnectionError(f"the run ended with an error: {failure or 'it gave no output'}")
+        return run
+
+    def reply_of(self, result: Any) -> dict[str, Any]:
+        return {
+            **_pick(result, RUN_FIELDS),
+            "metrics": _pick(result.metrics, ("input_tokens", "output_tokens")),
+            "messages": [_pick(message, MESSAGE_FIELDS) for message in result.messages or ()],
+            "tools": [_pick(tool, TOOL_FIELDS) for tool in result.tools or ()],
+            "member_responses": [self.reply_of(member) for member in getattr(result, "member_responses", None) or ()],
+        }
+
+    def runs_in(self, result: Any) -> list[RunRecord]:
+        reply = self.reply_of(result)
+        kind = "team" if reply["team_id"] else "agent"
+        label = reply[f"{kind}_id"]
+        record = RunRecord(
+            reply=_counted_as_completed(reply),
+            input=result.input.input_content_string() if result.input else "",
+            agent_ids={kind: label} if label else {},
+            seconds=getattr(result.metrics, "duration", None) or 0.0,
+            session_id=result.session_id,
+        )
+        return [record]
+
+    def agent_ids(self, agent: Any) -> dict[str, str]:
+        ids = super().agent_ids(agent)
+        return {"team": ids["agent"]} if ids and is_a(agent, "agno", "Team") else ids
+
+    def tool_names(self, agent: Any) -> list[str] | None:
+        members = getattr(agent, "members", None) or ()
+        if callable(agent.tools) or callable(members):
+            return None
+        names: list[str] = []
+        for tool in agent.tools or ():
+            in_tool = _names_in(tool)
+            if not in_tool:
+                return None  # A toolkit that is empty, as MCPTools is, fills itself when it connects.
+            names += in_tool
+        for member in members:
+            of_member = self.tool_names(member)
+            if of_member is None:
+                return None
+            names += of_member
+        return list(dict.fromkeys(names))
+
+    def secrets(self, agent: Any) -> list[str]:
+        key = getattr(getattr(agent, "model", None), "api_key", None)
+        keys = [key] if isinstance(key, str) else []
+        for member in _members(agent):
+            keys += self.secrets(member)
+        return keys
+
+    def describe_model(self, model: Any) -> dict[str, Any] | None:
+        if not is_a(model, "agno", "OpenAIChat", "OpenAIResponses") or is_a(model, "agno", *AZURE_MODELS):
+            return None
+        # A client knows the provider's URL, and which variable holds its key. With no key, none can be made.
+        source = model.async_client or model
+        if source is model:
+            with contextlib.suppress(Exception):
+                source = copy.copy(model).get_client()
+        url = str(source.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
+        settings = {
+            "model": model.id,
+            "url": None if url == OPENAI_URL else url,
+            "api_key": source.api_key,
+            "temperature": getattr(model, "temperature", None),
+        }
+        if not (model.supports_native_structured_outputs or model.supports_json_schema_outputs):
+            settings["structured_output"] = "json_object"
+        return settings

@@ -1,0 +1,87 @@
+"""The adapter for Upsonic's agents, tasks and graphs."""
+
+from __future__ import annotations
+
+import importlib
+from dataclasses import dataclass
+from typing import Any
+
+from ..plain import is_a, to_plain
+from .base import Adapter, Emit, Prompt, RunRecord
+
+
+@dataclass(frozen=True)
+class _TaskRun:
+    """A task that evald ran, with the output that holds its status, model and usage."""
+
+    task: Any
+    output: Any
+
+
+def _start_session(memory: Any, session_id: str, user_id: str) -> None:
+    # Upsonic takes no session id for a run. An agent uses its memory's, and each part of the memory has a copy.
+    memory.session_id = session_id
+    memory.user_id = user_id
+    for session_type in importlib.import_module("upsonic.session.base").SessionType:
+        if session_memory := memory.get_session_memory(session_type):
+            session_memory.session_id = session_id
+    if memory.user_memory:
+        memory.user_memory.user_id = user_id
+
+
+def _executed_tasks(graph: Any) -> list[Any]:
+    """In the order in which they ran. One that failed or paused left no output, and comes last."""
+    tasks = {node.id: node.task for node in graph.nodes if is_a(node, "upsonic", "TaskNode")}
+    finished = [tasks.pop(node) for node in graph.state.task_outputs if node in tasks]
+    return finished + [task for task in tasks.values() if task.is_problematic]
+
+
+class UpsonicAdapter(Adapter):
+    """Runs an Upsonic `Agent`, and reads a `Task` or a `Graph`."""
+
+    format = "upsonic"
+    agents_in_words = "an Upsonic Agent"
+    results_in_words = "an Upsonic Task or Graph"
+
+    def is_agent(self, value: Any) -> bool:
+        return is_a(value, "upsonic", "Agent")
+
+    def is_result(self, value: Any) -> bool:
+        return isinstance(value, _TaskRun) or is_a(value, "upsonic", "Task", "Graph")
+
+    async def run(self, agent: Any, prompt: Prompt, emit: Emit | None = None) -> Any:
+        if agent.memory and prompt.user_id is not None:
+            _start_session(agent.memory, prompt.session_id, prompt.user_id)
+        task = importlib.import_module("upsonic").Task(prompt.input)
+        return _TaskRun(task, await agent.do_async(task, return_output=True))
+
+    def reply_of(self, result: Any) -> dict[str, Any]:
+        if is_a(result, "upsonic", "Graph"):
+            raise TypeError("an Upsonic Graph isn't one reply; return its last Task")
+        task = result.task if isinstance(result, _TaskRun) else result
+        reply = {"response": task.response, "tool_calls": task.tool_calls, "status": task.status}
+        if isinstance(result, _TaskRun):
+            output = result.output
+            waiting = [need.tool_execution.tool_name for need in output.requirements or () if need.tool_execution]
+            reply.update(status=output.status, waiting=", ".join(waiting), model=output.model_name)
+            if output.usage:
+                reply["usage"] = {
+                    "input_tokens": output.usage.input_tokens,
+                    "output_tokens": output.usage.output_tokens,
+                }
+        plain: dict[str, Any] = to_plain(reply)
+        return plain
+
+    def runs_in(self, result: Any) -> list[RunRecord]:
+        if is_a(result, "upsonic", "Graph"):
+            return [record for task in _executed_tasks(result) for record in self.runs_in(task)]
+        task = result.task if isinstance(result, _TaskRun) else result
+        reply = self.reply_of(result)
+        problem = None
+        if reply["status"] is None:
+            # A test that builds its task by hand gives it calls, and no status.
+            if reply["tool_calls"] or reply["response"] is not None:
+                reply["status"] = "completed"
+            else:
+                problem = "the task has not been run"
+        return [RunRecord(reply=reply, input=str(task.description), problem=problem)]

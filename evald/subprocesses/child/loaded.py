@@ -1,0 +1,79 @@
+"""What a child loads from `module:name`: an agent, or a function that serves as a target, a tool or a hook.
+
+Each public method is an action that evald may ask for. It may return an awaitable, which the server completes.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable
+from typing import Any
+
+from . import frameworks
+from .frameworks.base import Emit, Prompt
+
+
+def _named_by(function: Any, offered: dict[str, Any], *, skip: int = 0) -> dict[str, Any]:
+    """Those of the offered arguments that the function has a parameter for."""
+    parameters = list(inspect.signature(function).parameters)[skip:]
+    return {name: offered[name] for name in parameters if name in offered}
+
+
+def _with_format(result: Any) -> dict[str, Any]:
+    """The reply, and its format if the type of the result tells it."""
+    if adapter := frameworks.adapter_for_result(result):
+        return {"format": adapter.format, "reply": adapter.reply_of(result)}
+    return {"format": "text" if isinstance(result, str) else None, "reply": result}
+
+
+async def _with_format_later(result: Awaitable[Any]) -> dict[str, Any]:
+    return _with_format(await result)
+
+
+class LoadedTarget:
+    """The agent or the function of a `python` target, or the function of a hook."""
+
+    def __init__(self, loaded: Any, emit: Emit) -> None:
+        self._adapter = frameworks.adapter_for_agent(loaded)
+        if self._adapter is None and not callable(loaded):
+            kinds = ", or ".join(adapter.agents_in_words for adapter in frameworks.ADAPTERS)
+            raise TypeError(f"it is a {type(loaded).__name__}, not a function, {kinds}")
+        self._loaded = loaded
+        self._emit = emit
+
+    def ask(self, input: str, session_id: str, context: dict[str, Any], stream: bool) -> Any:
+        """Put one input to it."""
+        if self._adapter:
+            user_id = str(context.pop("user_id", session_id))
+            prompt = Prompt(input, session_id, user_id, context)
+            result = self._adapter.run(self._loaded, prompt, self._emit if stream else None)
+        else:
+            arguments = _named_by(self._loaded, {"session_id": session_id, "context": context}, skip=1)
+            result = self._loaded(input, **arguments)
+        return _with_format_later(result) if inspect.isawaitable(result) else _with_format(result)
+
+    def call_hook(self, facts: dict[str, Any]) -> Any:
+        """Call it as a hook, with the facts that it names."""
+        parameters = inspect.signature(self._loaded).parameters.values()
+        takes_any = any(parameter.kind == inspect.Parameter.VAR_KEYWORD for parameter in parameters)
+        arguments = facts if takes_any else _named_by(self._loaded, facts)
+        result = self._loaded(**arguments)
+        return result if inspect.isawaitable(result) else None
+
+    def tool_names(self) -> list[str] | None:
+        """Its tools, if it can list them."""
+        return frameworks.tool_names(self._loaded)
+
+
+class LoadedTools:
+    """The Python tools of an `openai` target."""
+
+    def __init__(self, functions: dict[str, Any]) -> None:
+        for name, function in functions.items():
+            if not callable(function):
+                raise TypeError(f"the tool {name} is a {type(function).__name__}, not a function")
+        self._functions = functions
+
+    def call_tool(self, name: str, arguments: dict[str, Any]) -> Any:
+        """Run one of them."""
+        return self._functions[name](**arguments)
