@@ -9,7 +9,7 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "judge.config": ("JudgeConfig",),
-    "errors": ("EvaldError", "NoVerdict"),
+    "errors": ("EvaldError", "NoVerdict", "Transient"),
     "evals.accuracy": ("AccuracyEval", "AccuracyEvaluation", "AccuracyResult"),
     "evals.agent_as_judge": ("AgentAsJudgeEval", "AgentAsJudgeEvaluation", "AgentAsJudgeResult"),
     "evals.case": ("Case", "CaseResult", "JudgeMode", "SuiteResult"),
@@ -19,6 +19,14 @@ _EXPORTS = {
     "evals.suite": ("arun_cases", "run_cases"),
     "formats": ("read_reply",),
     "records.transcript": ("ToolCall", "Transcript", "Usage"),
+    # For plugins.
+    "channels.base": ("Channel", "DeliveryError"),
+    "channels.notification": ("Notification",),
+    "checks.base": ("Check", "CheckContext"),
+    "fields": ("Secret",),
+    "formats.base": ("ReplyFormat",),
+    "records.trials": ("Verdict",),
+    "targets.base": ("Target", "TargetRequest"),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 _INSTEAD = {

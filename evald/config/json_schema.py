@@ -1,9 +1,11 @@
 """The JSON Schema of the files that users write, with the keys of every installed plugin."""
 
 from collections.abc import Mapping
+from types import GenericAlias
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, Field, GetJsonSchemaHandler, create_model
+from pydantic_core import CoreSchema
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from evald.channels import CHANNELS
@@ -26,24 +28,29 @@ class _WithoutTitles(GenerateJsonSchema):
         return False
 
 
-class _OneOfTypes:
-    """Chooses the schema by the mapping's `type`, so that an editor reports the faults of that type alone."""
+class _ChosenByType:
+    """Turns a tuple of models into a choice by `type`, so that an editor reports the faults of that type alone."""
 
-    def __init__(self, kind: str, models: Mapping[str, type[BaseModel]]) -> None:
+    def __init__(self, kind: str, names: list[str]) -> None:
         self._kind = kind
-        self._models = models
+        self._names = names
 
-    def __get_pydantic_json_schema__(self, _: Any, handler: Any) -> Schema:
-        branches = []
-        for name, model in self._models.items():
-            model.model_rebuild()
-            chosen = {"properties": {"type": {"const": name, "description": f"The `{name}` {self._kind}."}}}
-            branches.append({"if": chosen, "then": handler(model.__pydantic_core_schema__)})
-        choice = {"enum": list(self._models), "description": f"The type of {self._kind}, which decides its other keys."}
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> Schema:
+        models = handler(schema)["prefixItems"]
+        branches = [
+            {"if": {"properties": {"type": {"const": name}}, "required": ["type"]}, "then": model}
+            for name, model in zip(self._names, models, strict=True)
+        ]
+        choice = {"enum": self._names, "description": f"The type of {self._kind}, which decides its other keys."}
         return {"type": "object", "required": ["type"], "properties": {"type": choice}, "allOf": branches}
 
 
-def _extended(model: type[ConfigModel], name: str, about: str, **keys: Any) -> type[BaseModel]:
+def _any_of_registry(kind: str, registry: Mapping[str, type[BaseModel]]) -> Any:
+    models = GenericAlias(tuple, tuple(registry.values()))
+    return Annotated[models, _ChosenByType(kind, list(registry))]
+
+
+def _extended(model: type[ConfigModel], name: str, about: str, /, **keys: Any) -> type[BaseModel]:
     """The model with the keys that its loader checks by itself."""
     return create_model(name, __base__=model, __doc__=about, **keys)
 
@@ -69,20 +76,20 @@ def _suite_model(case: Any) -> type[BaseModel]:
 
 
 def _config_model() -> type[BaseModel]:
-    target = Annotated[Any, _OneOfTypes("target", TARGETS)]
-    channel = Annotated[Any, _OneOfTypes("channel", CHANNELS)]
-    targets = (dict[str, target] | None, Field(None, description="The agents and models under test, by name."))
+    target = _any_of_registry("target", TARGETS)
+    channel = _any_of_registry("channel", CHANNELS)
+    targets = (GenericAlias(dict, (str, target)), Field({}, description="The agents and models under test, by name."))
     environment: Any = _extended(Environment, "Environment", str(Environment.__doc__), targets=targets)
     return _extended(
         ProjectSettings,
         "Config",
         "evald.yaml: where agents run, who judges them, and who is alerted.",
         environments=(
-            dict[str, environment | None] | None,
-            Field(None, description="The places where tests may run, by name."),
+            GenericAlias(dict, (str, environment)),
+            Field({}, description="The places where tests may run, by name."),
         ),
         judge=(JudgeConfig | None, Field(None, description="The model that grades `criteria` and `expected_output`.")),
-        notify=(Annotated[tuple[channel, ...], OneOrMany()], Field((), description="The channels that get alerts.")),
+        notify=(Annotated[GenericAlias(tuple, (channel, ...)), OneOrMany()], Field((), description="The channels that get alerts.")),
     )
 
 

@@ -1,9 +1,11 @@
 import asyncio
+import contextvars
 import json
 import shutil
 import subprocess
 import sys
 import threading
+import time
 from dataclasses import fields
 
 import pytest
@@ -268,3 +270,31 @@ def test_watching_a_team_changes_neither_its_answer_nor_its_verdict(rig, tmp_pat
 
     assert [status for status, _ in plain] == ["pass", "error"]
     assert outcomes("-v") == plain
+
+
+def test_tags_select_as_they_do_for_evald_run(case, capsys):
+    cases = [case(tags=("Smoke",)), case("listed", tags="release, SMOKE"), case("other")]
+
+    assert [result.name for result in run_cases(cases, tag="smoke").results] == ["sum", "listed"]
+    assert cli(cases, argv=["--tag", "smoke", "--tag", "smok", "--list"]) == 0
+    assert capsys.readouterr().err == "warning: no selected case has the tag `smok`.\n"
+
+
+def test_async_hooks_share_a_task_with_the_agent(case):
+    variable = contextvars.ContextVar("fixture")
+
+    async def setup():
+        return variable.set("open")
+
+    async def teardown(token, _):
+        variable.reset(token)  # Only the context that set it may.
+
+    run_cases([case(setup=setup, teardown=teardown)]).assert_passed()
+
+
+def test_an_agent_that_blocks_the_event_loop_past_its_timeout_has_no_verdict(case, rig):
+    rig["calculator"].post_hooks = [lambda: time.sleep(1.2)]
+
+    (result,) = run_cases([case(timeout_seconds=1)]).results
+
+    assert (result.status, result.timed_out, result.error) == ("error", True, "timed out after 1 s")

@@ -1,4 +1,5 @@
 import ast
+import importlib
 import subprocess
 import sys
 import textwrap
@@ -53,7 +54,7 @@ def test_the_stub_types_the_very_names_that_are_exported():
     homes = {alias.name: node.module for node in stub if isinstance(node, ast.ImportFrom) for alias in node.names}
 
     assert set(homes) == set(ast.literal_eval(stub[-1].value)) == set(evald.__all__)
-    assert all(getattr(evald, name).__module__ == home for name, home in homes.items())
+    assert all(getattr(evald, name) is getattr(importlib.import_module(home), name) for name, home in homes.items())
 
 
 def test_an_eval_that_evald_lacks_names_what_to_use():
