@@ -5,8 +5,8 @@ from types import GenericAlias
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, GetJsonSchemaHandler, create_model
-from pydantic_core import CoreSchema
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+from pydantic_core import CoreSchema
 
 from evald.channels import CHANNELS
 from evald.config.case import CaseConfig
@@ -78,7 +78,10 @@ def _suite_model(case: Any) -> type[BaseModel]:
 def _config_model() -> type[BaseModel]:
     target = _any_of_registry("target", TARGETS)
     channel = _any_of_registry("channel", CHANNELS)
-    targets = (GenericAlias(dict, (str, target)), Field({}, description="The agents and models under test, by name."))
+    targets: Any = (
+        GenericAlias(dict, (str, target)),
+        Field({}, description="The agents and models under test, by name."),
+    )
     environment: Any = _extended(Environment, "Environment", str(Environment.__doc__), targets=targets)
     return _extended(
         ProjectSettings,
@@ -89,7 +92,10 @@ def _config_model() -> type[BaseModel]:
             Field({}, description="The places where tests may run, by name."),
         ),
         judge=(JudgeConfig | None, Field(None, description="The model that grades `criteria` and `expected_output`.")),
-        notify=(Annotated[GenericAlias(tuple, (channel, ...)), OneOrMany()], Field((), description="The channels that get alerts.")),
+        notify=(
+            Annotated[GenericAlias(tuple, (channel, ...)), OneOrMany()],
+            Field((), description="The channels that get alerts."),
+        ),
     )
 
 

@@ -14,7 +14,7 @@ from evald.config.project import LOCAL_ENVIRONMENT
 from evald.config.suite import SourceLocation, Suite, SuiteSettings
 from evald.config.validation import SourceFile
 from evald.config.variables import UnresolvedValue, VariableExpander, url_problem
-from evald.config.yaml_file import Items, line_of, load_yaml
+from evald.config.yaml_file import YamlSequence, line_of, load_yaml
 from evald.judge.config import JudgeConfig
 from evald.redact import allow_name, preview
 from evald.subprocesses.process import interpreter_path
@@ -97,7 +97,7 @@ class SuiteLoader:
 
     def _entries(self) -> list[tuple[int, Any]]:
         cases = self._data.get("cases")
-        if isinstance(cases, Items):
+        if isinstance(cases, YamlSequence):
             return list(zip(cases.lines, cases, strict=True))
         return [] if cases is None else [(self.line("cases"), cases)]
 

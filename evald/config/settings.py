@@ -210,7 +210,7 @@ class Settings(BaseSettings):
 
 
 # The settings' variables.
-NAMES = [str(field.validation_alias) for field in Settings.model_fields.values()]
+SETTING_VARIABLES = [str(field.validation_alias) for field in Settings.model_fields.values()]
 
 
 def is_loopback(host: str) -> bool:
@@ -223,7 +223,7 @@ def is_loopback(host: str) -> bool:
 
 def load_settings(config: Path | None = None) -> Settings:
     """Read the settings, after putting `.env` into the environment, where the config and child processes find it."""
-    load_env_file(Path.cwd() / ".env", setting_names=NAMES)
+    load_env_file(Path.cwd() / ".env", setting_names=SETTING_VARIABLES)
     register_environment_secrets()
     if config is None:
         return Settings()

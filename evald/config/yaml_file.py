@@ -44,7 +44,7 @@ class YamlMapping(dict[str, Any]):
     lines: dict[str, int]
 
 
-class Items(list[Any]):
+class YamlSequence(list[Any]):
     """A YAML sequence that knows its own line, and the line of each item."""
 
     __slots__ = ("line", "lines")
@@ -59,7 +59,7 @@ def line_of(value: Any, location: Location = (), default: int = 1) -> int:
         if isinstance(value, YamlMapping) and isinstance(step, str) and step in value:
             line = value.lines.get(step, line)
             value = value[step]
-        elif isinstance(value, Items) and isinstance(step, int) and step < len(value):
+        elif isinstance(value, YamlSequence) and isinstance(step, int) and step < len(value):
             line = value.lines[step]
             value = value[step]
     return line
@@ -156,8 +156,8 @@ class _YamlBuilder:
         self._reach(event, depth + anchor.height)
         return anchor.value
 
-    def _items(self, depth: int) -> Items:
-        items = Items()
+    def _items(self, depth: int) -> YamlSequence:
+        items = YamlSequence()
         items.lines = []
         for event in self._events:
             if isinstance(event, CollectionEndEvent):

@@ -13,7 +13,7 @@ from evald.records.runs import RunOptions, RunRequest
 from evald.store import model_versions
 from evald.store.database import Database
 from evald.store.plans import Plan
-from evald.targets.base import TargetContext
+from evald.targets.client import TargetContext
 from evald.targets.identity import identity_sources, look_up_identity
 from evald.transport.http import HttpClient
 

@@ -72,7 +72,7 @@ class Judge:
 
     async def _post(self, request: dict[str, Any]) -> Any:
         async with self._limits.slots:
-            await self._limits.pace.wait()
+            await self._limits.rate_limiter.wait()
             async with deadline(self.config.timeout_seconds):
                 return await self._client.post("/chat/completions", request)
 

@@ -141,7 +141,7 @@ class TrialRunner:
         attempts = Attempts(
             case=case,
             client=client,
-            rate_limiter=target.limits.pace,
+            rate_limiter=target.limits.rate_limiter,
             timeout=case.timeout_seconds or self.timeout_seconds or settings.timeout_seconds,
             on_event=self.on_event,
             answer=answer,

@@ -14,8 +14,7 @@ from evald.records.transcript import Transcript
 from evald.redact import one_line, preview, sanitize_value
 from evald.subprocesses.child.exceptions import describe_exception
 from evald.suggestions import did_you_mean
-from evald.targets.client import Ask, Conversation, TargetClient
-from evald.targets.client import TargetContext as TargetContext
+from evald.targets.client import Ask, Conversation, TargetClient, TargetContext
 
 if TYPE_CHECKING:
     from evald.transport.http import HttpClient

@@ -25,4 +25,4 @@ class Limits:
 
     def __init__(self, *, concurrency: int, requests_per_minute: float | None) -> None:
         self.slots = asyncio.Semaphore(concurrency)
-        self.pace = RateLimiter(requests_per_minute)
+        self.rate_limiter = RateLimiter(requests_per_minute)

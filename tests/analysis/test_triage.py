@@ -53,7 +53,7 @@ def broken(workspace, agent, reply=BAD):
 def test_a_regression_says_what_changed_and_triage_writes_nothing_but_diagnoses(on_both, new_server, triage):
     def rows():
         with on_both.database() as database, database.reading() as connection:
-            tables = [table for table in metadata.sorted_tables if table.name != "diagnoses"]
+            tables = [table for table in metadata.sorted_tables if table.name != "evald_diagnoses"]
             return {table.name: connection.execute(table.select()).all() for table in tables}
 
     agent = new_server(GOOD)

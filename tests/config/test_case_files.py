@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from evald.checks.criteria import CriteriaCheck
 from evald.checks.output import OutputCheck
 from evald.config.case_files import MAX_FAULTS
-from evald.config.case_files.csv_cells import HEADINGS
+from evald.config.case_files.csv_cells import known_headings
 from evald.config.faults import ConfigError
 from evald.config.text_file import MAX_FILE_BYTES, MAX_NESTING
 from tests.support.servers import answer
@@ -331,8 +331,10 @@ values = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["name", "times", "$any_of"]), inner),
     max_leaves=5,
 )
-tables = st.builds(one_cell, st.sampled_from(HEADINGS), scraps | values.map(json.dumps), st.sampled_from(",;\t"))
-objects = st.builds(lambda key, value: lines([CASES[0] | {key: value}]), st.sampled_from(HEADINGS), values)
+tables = st.builds(
+    one_cell, st.sampled_from(known_headings()), scraps | values.map(json.dumps), st.sampled_from(",;\t")
+)
+objects = st.builds(lambda key, value: lines([CASES[0] | {key: value}]), st.sampled_from(known_headings()), values)
 
 
 @generated

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from evald import redact
-from evald.config.settings import NAMES, Settings, is_loopback, load_settings
+from evald.config.settings import SETTING_VARIABLES, Settings, is_loopback, load_settings
 from evald.errors import EvaldError
 from tests.support.needs import ROOT
 from tests.support.servers import answer
@@ -38,7 +38,7 @@ def test_the_defaults_are_local(load):
 
 
 def test_an_empty_variable_counts_as_unset(load):
-    assert load(**dict.fromkeys(NAMES, " "))[0] == Settings()
+    assert load(**dict.fromkeys(SETTING_VARIABLES, " "))[0] == Settings()
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def test_an_env_file_is_utf8_where_the_locale_is_ascii(workspace, new_server):
     assert agent.requests[0].json == {"greeting": "grüße"}
 
 
-PIECES = [*"=\n\r '\"#\\:[]@/.1é~", "${", "}", "export ", "A", "http://", *(f"\n{name}=" for name in NAMES)]
+PIECES = [*"=\n\r '\"#\\:[]@/.1é~", "${", "}", "export ", "A", "http://", *(f"\n{name}=" for name in SETTING_VARIABLES)]
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -180,7 +180,7 @@ def test_every_setting_has_a_description_and_a_row_in_the_manual():
     manual = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
 
     assert all(field.description for field in Settings.model_fields.values())
-    assert [name for name in NAMES if f"| `{name}` |" not in manual] == []
+    assert [name for name in SETTING_VARIABLES if f"| `{name}` |" not in manual] == []
 
 
 def test_a_variable_beats_a_named_file_which_beats_systemd_which_beats_docker(load, monkeypatch):
@@ -212,7 +212,7 @@ def test_keyword_arguments_beat_the_environment(monkeypatch):
     assert (found.local_url, found.url) == ("http://[::1]:81", "https://keyword.test")
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", SETTING_VARIABLES)
 def test_a_variable_that_is_not_utf8_gives_settings_or_a_message(load, name):
     try:
         assert load(**{name: "caf\udce9"})[0] != Settings()

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from evald.checks.output import OutputCheck
 from evald.config.case import CaseConfig
 from evald.config.faults import ConfigError
 from evald.config.suite import SuiteSettings
@@ -51,7 +52,7 @@ def test_scalars_follow_the_core_schema(load, text, value):
 def test_a_number_keeps_its_spelling_where_text_is_wanted(load):
     case = CaseConfig.model_validate(load("{name: 007, input: 1.50, output: {contains: 1e3}}"))
 
-    assert (case.name, case.input, case.output.contains) == ("007", ("1.50",), ("1e3",))
+    assert (case.name, case.input, case.check(OutputCheck).output.contains) == ("007", ("1.50",), ("1e3",))
 
 
 def test_keys_are_always_text(load):
@@ -176,7 +177,7 @@ values = json_values(st.sampled_from(["name", "cron", "times", "url", "until", "
 CASE = {"name": "a", "input": "hi", "expected_tool_calls": ["t"]}
 suites = st.one_of(
     st.builds(
-        lambda key, value: {"cases": [CASE | {key: value}]}, st.sampled_from(list(CaseConfig.model_fields)), values
+        lambda key, value: {"cases": [CASE | {key: value}]}, st.sampled_from(list(CaseConfig.config_keys())), values
     ),
     st.builds(
         lambda key, v: {"cases": [CASE], key: v}, st.sampled_from(["cases", *SuiteSettings.model_fields]), values

@@ -37,7 +37,7 @@ def _fields() -> dict[str, FieldInfo]:
     return keys | parts
 
 
-def headings() -> list[str]:
+def known_headings() -> list[str]:
     """Every column that a file of cases may have, other than those that name a key of the user's own."""
     return list(_fields())
 
@@ -100,7 +100,7 @@ def _letters(heading: str) -> str:
 
 @functools.cache
 def _columns() -> dict[str, Column]:
-    return {_letters(heading): Column(*heading.split(".")) for heading in headings()}
+    return {_letters(heading): Column(*heading.split(".")) for heading in known_headings()}
 
 
 def column_named(heading: str) -> Column | None:
@@ -110,6 +110,3 @@ def column_named(heading: str) -> Column | None:
     if holder and not holder.part and part.strip() and _has_open_keys(holder.key):
         return Column(holder.key, part.strip())
     return _columns().get(_letters(heading))
-
-
-HEADINGS = headings()

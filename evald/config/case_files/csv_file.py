@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import count, islice
 from typing import Any
 
-from evald.config.case_files.csv_cells import HEADINGS, Column, column_named
+from evald.config.case_files.csv_cells import Column, column_named, known_headings
 from evald.config.text_file import MAX_FILE_BYTES
 from evald.fields import InvalidValue
 from evald.redact import one_line, preview
@@ -114,7 +114,7 @@ class _CsvTable:
                 continue
             column = column_named(heading)
             if column is None:
-                suggestion = f"{did_you_mean(heading, HEADINGS)} A column of notes starts with `{NOTE_MARK}`."
+                suggestion = f"{did_you_mean(heading, known_headings())} A column of notes starts with `{NOTE_MARK}`."
                 yield InvalidValue(f"unknown column `{one_line(heading, 80)}`", suggestion)
             elif column in places:
                 where = f"{_letter(places[column])} and {_letter(index)}"
