@@ -49,6 +49,8 @@ class Agent:
 
 def register_as_target(agent):
     class SimulatedTarget(Target):
+        """Answers by the agent's dice, with no request."""
+
         async def ask(self, request):
             return Transcript("done", [ToolCall("work", {})] if agent.succeeds(request.case) else [], "simulated")
 

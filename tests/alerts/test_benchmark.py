@@ -1,12 +1,9 @@
 import asyncio
 
 from benchmarks.alerts import Agent, evald_nights
-from evald.targets import TARGETS
 
 
-def test_the_benchmark_reads_the_alerts_and_calls_of_the_real_runner(tmp_path, monkeypatch):
-    monkeypatch.setitem(TARGETS, "http", TARGETS["http"])  # so that the benchmark's replacement is undone
-
+def test_the_benchmark_reads_the_alerts_and_calls_of_the_real_runner(tmp_path):
     nights = asyncio.run(evald_nights(tmp_path, Agent([1, 0], "seed"), 2))
 
     assert [(night.alerted, night.green, night.calls) for night in nights] == [

@@ -6,7 +6,6 @@ import subprocess
 import pytest
 
 from evald.config.faults import ConfigError
-from evald.targets import open_target
 from tests.support.waiting import wait_for
 from tests.support.workspace import EVALD
 from tests.targets.asking import attempt, in_target_context
@@ -151,7 +150,7 @@ def test_a_case_without_hooks_holds_no_process_while_it_is_judged(workspace, eva
     suite = workspace.load().suites["suite"]
 
     async def answer_both(target_context):
-        target = open_target(suite.targets[suite.target_name(suite.cases[0])], target_context)
+        target = suite.targets[suite.target_name(suite.cases[0])].open(target_context)
         try:
             return {(await attempt(target.for_trial(case), "hi")).output for case in suite.cases}
         finally:

@@ -161,7 +161,7 @@ UPSONIC = '''
 
     model = OpenAIChatModel("scripted-v1", provider=OpenAIProvider(base_url="{url}", api_key="unused"))
     memory = Memory(storage=InMemoryStorage(), session_id="fixed", user_id="fixed", full_session_memory=True)
-    agent = Agent(model=model, tools=[divide, delete_record], memory=memory)
+    agent = Agent(model=model, tools=[divide, delete_record], memory=memory, session_id="fixed")
 '''
 
 

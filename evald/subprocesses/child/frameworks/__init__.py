@@ -26,8 +26,8 @@ def adapter_for_result(value: Any) -> Adapter | None:
 
 def secrets_of(agent: Any) -> list[str]:
     """The keys of an agent's models, which a provider may quote in an error."""
-    adapter = adapter_for_agent(agent)
-    return adapter.secrets(agent) if adapter else []
+    # Every adapter is asked, as a user's own wrapper may look like a framework's agent without being one.
+    return [secret for adapter in ADAPTERS for secret in adapter.secrets(agent)]
 
 
 def tool_names(agent: Any) -> list[str] | None:

@@ -86,7 +86,7 @@ class Adapter(ABC):
         return None
 
     def secrets(self, agent: Any) -> list[str]:
-        """The keys of the agent's models."""
+        """The keys of the models in an object that is shaped like one of its agents."""
         return []
 
     def describe_model(self, model: Any) -> dict[str, Any] | None:

@@ -22,9 +22,9 @@ def _start_session(memory: Any, session_id: str, user_id: str) -> None:
     # Upsonic takes no session id for a run. An agent uses its memory's, and each part of the memory has a copy.
     memory.session_id = session_id
     memory.user_id = user_id
-    for session_type in importlib.import_module("upsonic.session.base").SessionType:
-        if session_memory := memory.get_session_memory(session_type):
-            session_memory.session_id = session_id
+    session_types = importlib.import_module("upsonic.session.base").SessionType
+    if session_memory := memory.get_session_memory(session_types.AGENT):
+        session_memory.session_id = session_id
     if memory.user_memory:
         memory.user_memory.user_id = user_id
 
