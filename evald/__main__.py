@@ -1,3 +1,5 @@
+"""`python -m evald`."""
+
 from evald.command_line.main import main
 
 main()

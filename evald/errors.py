@@ -2,7 +2,7 @@
 
 
 class EvaldError(Exception):
-    """Something the user can fix. Commands print it and exit with status 2."""
+    """The base of evald's errors: something that the user can fix. Commands print it and exit with status 2."""
 
 
 class NoVerdict(EvaldError):
@@ -22,6 +22,8 @@ class Transient(Unavailable):
 
 
 class TimedOut(Unavailable):
+    """No answer came within the time limit."""
+
     def __init__(self, seconds: float) -> None:
         super().__init__(f"timed out after {seconds:g} s")
 

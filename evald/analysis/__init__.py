@@ -1,1 +1,1 @@
-"""Reads the past for answers: compare, triage and suggest."""
+"""Works on stored runs and on suites: compare, triage, suggest, and the warnings of validate."""

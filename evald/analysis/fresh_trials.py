@@ -1,4 +1,4 @@
-"""Fresh trials of cases that failed. They are stored nowhere, so they move no incident and no past."""
+"""Fresh trials of cases that failed. They are stored nowhere, so they change no incident and no history."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -24,8 +24,8 @@ TRIALS_WITH_NO_RECORD = 10
 
 
 @asynccontextmanager
-async def prepared(runner: TrialRunner) -> AsyncIterator[None]:
-    """The environment as a run would find it. Raises NoVerdict if it can't be had."""
+async def prepared_environment(runner: TrialRunner) -> AsyncIterator[None]:
+    """Set the environment up as a run would, and tear it down afterwards. Raises NoVerdict if it isn't ready."""
     resources = runner.resources
     environment = resources.project.environment_of(resources.suite)
     await wait_until_ready(environment, resources.http, asyncio.Event())
@@ -39,10 +39,12 @@ async def prepared(runner: TrialRunner) -> AsyncIterator[None]:
             log.warning("hook.failed", error=str(error))
 
 
-def _moved_on(runner: TrialRunner, case: CaseConfig, found: Findings, trials: list[Trial]) -> str | None:
-    then, models = found.outcome.model, {t.transcript.model for t in trials if t.transcript and t.transcript.model}
-    if then and models and then not in models:
-        return f"the model is now {min(models)}, not {then}"
+def _target_change(runner: TrialRunner, case: CaseConfig, found: Findings, trials: list[Trial]) -> str | None:
+    """How the target of the fresh trials differs from the one that the run asked."""
+    model_of_run = found.outcome.model
+    models = {trial.transcript.model for trial in trials if trial.transcript and trial.transcript.model}
+    if model_of_run and models and model_of_run not in models:
+        return f"the model is now {min(models)}, not {model_of_run}"
     version = fingerprint(canonical_json(runner.resources.target_for(case).config.redacted()))
     return "its config has been edited" if version != found.outcome.target_version else None
 
@@ -50,10 +52,15 @@ def _moved_on(runner: TrialRunner, case: CaseConfig, found: Findings, trials: li
 async def run_fresh_trials(
     runner: TrialRunner, triage_budget: TriageBudget, case: CaseConfig, found: Findings
 ) -> Findings:
+    """Try the case until it is plainly as good as usual or plainly worse, and add the result to the findings."""
     trials: list[Trial] = []
-    limit = triage_budget.trials_per_case if found.usual else min(triage_budget.trials_per_case, TRIALS_WITH_NO_RECORD)
+    limit = triage_budget.trials_per_case
+    if not found.usual:
+        limit = min(limit, TRIALS_WITH_NO_RECORD)
     stopped = None
-    while len(trials) < limit and not (found.usual and compare_with_usual(record_of(trials), found.usual, last=False)):
+    while len(trials) < limit:
+        if found.usual and compare_with_usual(record_of(trials), found.usual, last=False):
+            break
         if stopped := runner.budget_tracker.exhausted:
             break
         if not triage_budget.take_trial():
@@ -61,13 +68,14 @@ async def run_fresh_trials(
             break
         runner.budget_tracker.take_attempt()
         trials.append(await runner.run(case, len(trials) + 1))
-        if len(trials) - len(record_of(trials)) >= min(MAX_ERRORS, limit):
+        errors = len(trials) - len(record_of(trials))
+        if errors >= min(MAX_ERRORS, limit):
             stopped = f"they got no verdict: {trials[-1].reason}"
             break
     record = record_of(trials)
     return replace(
         found,
         fresh=record,
-        moved_on=_moved_on(runner, case, found, trials) if record else None,
+        moved_on=_target_change(runner, case, found, trials) if record else None,
         gaps=[*found.gaps, f"Fresh trials stopped, as {stopped}"] if stopped else found.gaps,
     )

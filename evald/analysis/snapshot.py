@@ -1,4 +1,4 @@
-"""Cases that expect the tool calls which a run made."""
+"""Writes down the tool calls that a run made as new cases, which expect those calls."""
 
 import json
 import re
@@ -28,13 +28,16 @@ from evald.subprocesses.child.frameworks import DELEGATION_TOOLS
 PINNED_TAG = "pinned"
 CARRIED_KEYS = ("context", "timeout_seconds", "setup", "teardown")
 # Past these, an argument is prose or a document, which no agent repeats to the letter.
-MAX_ARGUMENT_LENGTH, MAX_CONTAINERS = 500, 20
+MAX_ARGUMENT_LENGTH = 500
+MAX_CONTAINERS = 20
 # What storing leaves in place of a secret, a character that can't be stored, or a number that isn't finite.
 ALTERED = re.compile(rf'{re.escape(MASK)}|\\\\u(0000|d[89a-f])|"(nan|-?inf)"')
 
 
 @dataclass(frozen=True, slots=True)
 class CaseSnapshot:
+    """A new case that expects the calls which one case made in a run."""
+
     outcome: Outcome
     # The new case's keys, or why there is none.
     keys: dict[str, Any] | None = None
@@ -47,7 +50,8 @@ def _calls(trial: Trial) -> Sequence[ToolCall]:
 
 def _repeatable_arguments(call: ToolCall, trial: Trial) -> dict[str, Any]:
     kept: dict[str, Any] = {}
-    for key, value in call.arguments.items() if isinstance(call.arguments, dict) else ():
+    arguments = call.arguments if isinstance(call.arguments, dict) else {}
+    for key, value in arguments.items():
         if call.name in DELEGATION_TOOLS and key == "task":
             continue  # The leader words it anew each time.
         text = json.dumps({key: value}, ensure_ascii=False)
@@ -63,18 +67,26 @@ def _as_expected(value: Any) -> Any:
     return {"$literal": value} if isinstance(value, dict | list) and '"$' in json.dumps(value) else value
 
 
+def _clean_calls(trial: Trial, name: str) -> list[dict[str, Any]]:
+    """The repeatable arguments of each clean call to that tool."""
+    calls = [call for call in _calls(trial) if call.name == name and call.status == "ok"]
+    return [_repeatable_arguments(call, trial) for call in calls]
+
+
 def _entries(trials: Sequence[Trial]) -> Iterator[dict[str, Any]]:
     """What all of the trials have in common. Calls of one tool are paired in the order that they were made."""
     for name in dict.fromkeys(call.name for trial in trials for call in _calls(trial)):
-        clean = [[_repeatable_arguments(c, t) for c in _calls(t) if (c.name, c.status) == (name, "ok")] for t in trials]
-        if not all(clean):
+        by_trial = [_clean_calls(trial, name) for trial in trials]
+        if not all(by_trial):
             yield {"name": name, "times": {"min": 0}}
-        for first, *others in zip(*clean, strict=False):
-            same = [key for key in first if all(key in other and other[key] == first[key] for other in others)]
-            yield {"name": name} | ({"arguments": {key: _as_expected(first[key]) for key in same}} if same else {})
+        for first, *others in zip(*by_trial, strict=False):
+            entry: dict[str, Any] = {"name": name}
+            if shared := [key for key in first if all(key in other and other[key] == first[key] for other in others)]:
+                entry["arguments"] = {key: _as_expected(first[key]) for key in shared}
+            yield entry
 
 
-def _holds(keys: dict[str, Any], trials: Sequence[Trial]) -> bool:
+def _passes_all(keys: dict[str, Any], trials: Sequence[Trial]) -> bool:
     try:
         case = CaseConfig.model_validate(keys)
     except ValidationError:
@@ -86,9 +98,9 @@ def _holds(keys: dict[str, Any], trials: Sequence[Trial]) -> bool:
     return True
 
 
-def _pin(result: CaseDetail, case: CaseConfig | None, all_trials: Sequence[Trial]) -> CaseSnapshot:
+def _snapshot(result: CaseDetail, case: CaseConfig | None, all_trials: Sequence[Trial]) -> CaseSnapshot:
     outcome = result.outcome
-    visible = [t for t in all_trials if t.transcript and t.transcript.tool_calls is not None]
+    visible = [trial for trial in all_trials if trial.transcript and trial.transcript.tool_calls is not None]
     trials = [trial for trial in visible if trial.status == "pass"] or visible
     if not trials:
         answered = any(trial.transcript for trial in all_trials)
@@ -101,9 +113,10 @@ def _pin(result: CaseDetail, case: CaseConfig | None, all_trials: Sequence[Trial
         return CaseSnapshot(outcome, why_not="its agent is in an Agno evals file, and a suite's cases need a target")
     if any(trial.called_forbidden_tool for trial in trials):
         return CaseSnapshot(outcome, why_not="it called a forbidden tool")
-    definition, suffix = json.loads(case.definition), f"_{PINNED_TAG}"
+    definition = json.loads(case.definition)
+    name = f"{outcome.name}_{PINNED_TAG}"
     keys = {
-        "name": outcome.name + suffix if len(outcome.name + suffix) <= MAX_NAME_LENGTH else outcome.name,
+        "name": name if len(name) <= MAX_NAME_LENGTH else outcome.name,
         "input": case.input[0] if len(case.input) == 1 else list(case.input),
         "tags": [PINNED_TAG, LIVE_TAG] if LIVE_TAG in tag_keys(result.tags) else [PINNED_TAG],
         "target": outcome.target,
@@ -111,19 +124,21 @@ def _pin(result: CaseDetail, case: CaseConfig | None, all_trials: Sequence[Trial
         "expected_tool_calls": list(_entries(trials)),
         "allow_additional_tool_calls": False,
     }
-    return (
-        CaseSnapshot(outcome, keys)
-        if _holds(keys, trials)
-        else CaseSnapshot(outcome, why_not="its calls can't be written as a case")
-    )
+    if not _passes_all(keys, trials):
+        return CaseSnapshot(outcome, why_not="its calls can't be written as a case")
+    return CaseSnapshot(outcome, keys)
 
 
 def snapshots_of(connection: Connection, run: Run, live_cases: Sequence[CaseConfig]) -> list[CaseSnapshot]:
-    live, pins = {case.name: case for case in live_cases}, list[CaseSnapshot]()
-    while page := case_results(connection, run, after=pins[-1].outcome.position if pins else -1, limit=PAGE):
+    """A snapshot of each case of the run. `live_cases` are those of its suite today."""
+    live = {case.name: case for case in live_cases}
+    snapshots = []
+    position = -1
+    while page := case_results(connection, run, after=position, limit=PAGE):
         definitions = case_definitions(connection, [result.outcome.case_version for result in page])
         for result in page:
             outcome = result.outcome
+            position = outcome.position
             case = case_as_run(outcome, definitions.get(outcome.case_version, {}), live.get(outcome.name))
-            pins.append(_pin(result, case, trials_of(connection, run.seq, outcome.position)))
-    return pins
+            snapshots.append(_snapshot(result, case, trials_of(connection, run.seq, position)))
+    return snapshots

@@ -1,4 +1,4 @@
-"""Pinned cases as the text of a suite."""
+"""Writes snapshots as a suite's file."""
 
 import re
 from collections.abc import Sequence
@@ -29,14 +29,15 @@ def _dump(value: Any, *, flow: bool | None) -> str:
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=flow, width=1000)
 
 
-def suite_text(run: Run, settings: dict[str, Any], pins: Sequence[CaseSnapshot]) -> str:
+def snapshot_yaml(run: Run, settings: dict[str, Any], snapshots: Sequence[CaseSnapshot]) -> str:
+    """The text of a suite's file that has these settings, and a case for each snapshot."""
     parts = [
         f"# The tool calls of run {run.id[:8]}. They are what the agent did, which may not be what it should do.\n",
         "# Drop the arguments that may vary, and add `order_matters: true` where the order counts.\n",
         _dump(settings, flow=False),
         "cases:",
     ]
-    for pin in pins:
-        remark = "" if pin.outcome.passed else "# The case that this comes from did not pass.\n"
-        parts.append("\n" + indent(remark + _dump([pin.keys], flow=None), "  "))
+    for snapshot in snapshots:
+        remark = "" if snapshot.outcome.passed else "# The case that this comes from did not pass.\n"
+        parts.append("\n" + indent(remark + _dump([snapshot.keys], flow=None), "  "))
     return "".join(parts)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from evald.analysis.causes import Findings, explain, without_fresh_trials
 from evald.analysis.failure_context import FailureContext, read_failure_context
-from evald.analysis.fresh_trials import prepared, run_fresh_trials
+from evald.analysis.fresh_trials import prepared_environment, run_fresh_trials
 from evald.analysis.regrading import Regrading
 from evald.analysis.tools import needed_tools, tools_of_target
 from evald.analysis.triage_budget import TriageBudget
@@ -58,9 +58,15 @@ def _called(trials: Sequence[Trial | None]) -> set[str]:
 
 
 class _Triage:
+    """Runs the experiments on one run's failed cases, and collects their findings."""
+
     def __init__(self, run: Run, database: Database, runner: TrialRunner, triage_budget: TriageBudget) -> None:
-        self._run, self._database, self._runner, self._triage_budget = run, database, runner, triage_budget
-        self._project, self._suite = runner.resources.project, runner.resources.suite
+        self._run = run
+        self._database = database
+        self._runner = runner
+        self._triage_budget = triage_budget
+        self._project = runner.resources.project
+        self._suite = runner.resources.suite
         self._live = {case.name: case for case in self._suite.cases}
         self._tools: dict[str, list[str] | None] = {}
         self._listing = asyncio.Lock()
@@ -78,7 +84,8 @@ class _Triage:
 
     def _out_of_reach(self, case: CaseConfig) -> str | None:
         """Why the case's target can't be asked."""
-        run, suite = self._run, self._suite
+        run = self._run
+        suite = self._suite
         if run.suite not in self._project.suites:
             return f"the suite `{run.suite}` isn't in the config (--suite names an Agno evals file)"
         if suite.environment != run.environment:
@@ -100,7 +107,8 @@ class _Triage:
     async def _examine(self, name: str) -> None:
         outcome = self._findings[name].outcome
         failure_context = await self._database.read(read_failure_context, self._run, outcome, self._live.get(name))
-        case, failure = failure_context.case, failure_context.failure
+        case = failure_context.case
+        failure = failure_context.failure
         found = Findings(
             outcome=outcome,
             timed_out=bool(failure and failure.timed_out),
@@ -166,15 +174,16 @@ class _Triage:
         )
 
     async def _try_all(self, names: Sequence[str]) -> None:
-        environment, here = self._project.environment_of(self._suite), self._run.environment
+        environment = self._project.environment_of(self._suite)
         alone = [name for name in names if self._to_try[name].has_hooks]
-        running = [r for r in await self._database.read(unended_runs) if r.state == "running" and r.environment == here]
+        unended = await self._database.read(unended_runs)
+        running = [run for run in unended if run.state == "running" and run.environment == self._run.environment]
         try:
             if not (self._triage_budget.trials and self._triage_budget.trials_per_case):
                 raise NoVerdict("the budget allows none")
             if running and (alone or environment.setup or environment.teardown):
                 raise NoVerdict(f"run {running[0].id[:8]} is using the environment, and hooks would disturb it")
-            async with prepared(self._runner):
+            async with prepared_environment(self._runner):
                 await _in_parallel([name for name in names if not self._to_try[name].has_hooks], self._try, WORKERS)
                 await _in_parallel(alone, self._try, 1)
         except NoVerdict as error:
@@ -187,7 +196,9 @@ def _chosen(outcomes: Sequence[Outcome], names: Collection[str]) -> list[Outcome
     known = [outcome.name for outcome in outcomes]
     if unknown := sorted(set(names).difference(known)):
         raise EvaldError(f"The run has no case named {preview(unknown[0])}. {did_you_mean(unknown[0], known)}")
-    return [each for each in outcomes if (each.name in names and each.status != "pass" if names else not each.passed)]
+    if names:
+        return [outcome for outcome in outcomes if outcome.name in names and outcome.status != "pass"]
+    return [outcome for outcome in outcomes if not outcome.passed]
 
 
 async def triage_run(

@@ -12,7 +12,7 @@ import click
 
 from evald.analysis.coverage import Coverage, coverage
 from evald.analysis.snapshot import PINNED_TAG, CaseSnapshot, snapshots_of
-from evald.analysis.snapshot_file import suite_text
+from evald.analysis.snapshot_file import snapshot_yaml
 from evald.command_line.common import open_database, print_json, warn
 from evald.command_line.new_file import write_new
 from evald.command_line.selection import load_suites
@@ -41,7 +41,7 @@ def _in_words(found: Coverage) -> str:
 
 
 def list_uncovered(settings: Settings, names: Sequence[str], *, as_json: bool) -> int:
-    """Returns the exit status."""
+    """Print the tools that no case expects, and return the exit status."""
     project, suites = load_suites(settings.config, names)
 
     async def ask() -> list[Coverage]:
@@ -69,13 +69,13 @@ def _free_path(project: Project, run: Run) -> Path:
     return next(path for path in paths if not os.path.lexists(path))
 
 
-def _movable(pin: CaseSnapshot, suite: Suite | None, folder: Path) -> CaseSnapshot:
+def _movable(snapshot: CaseSnapshot, suite: Suite | None, folder: Path) -> CaseSnapshot:
     """A command or a function is found from its case's file, so a case with such a hook can't leave that folder."""
-    hooks = [pin.keys[key] for key in ("setup", "teardown") if pin.keys and key in pin.keys]
-    home = suite and suite.places.get(pin.outcome.name, suite).file.parent.resolve()
+    hooks = [snapshot.keys[key] for key in ("setup", "teardown") if snapshot.keys and key in snapshot.keys]
+    home = suite and suite.places.get(snapshot.outcome.name, suite).file.parent.resolve()
     if any("url" not in hook for hook in hooks) and home != folder.resolve():
-        return replace(pin, keys=None, why_not="its hooks would not be found from the new file's folder")
-    return pin
+        return replace(snapshot, keys=None, why_not="its hooks would not be found from the new file's folder")
+    return snapshot
 
 
 def _suite_settings(project: Project, run: Run, path: Path) -> dict[str, Any]:
@@ -87,11 +87,11 @@ def _suite_settings(project: Project, run: Run, path: Path) -> dict[str, Any]:
     return {"name": name, "environment": run.environment, **carried}
 
 
-def _left_out(pins: Sequence[CaseSnapshot]) -> list[str]:
+def _left_out(snapshots: Sequence[CaseSnapshot]) -> list[str]:
     by_reason: dict[str, list[str]] = {}
-    for pin in pins:
-        if pin.why_not:
-            by_reason.setdefault(pin.why_not, []).append(pin.outcome.name)
+    for snapshot in snapshots:
+        if snapshot.why_not:
+            by_reason.setdefault(snapshot.why_not, []).append(snapshot.outcome.name)
     return [
         f"{count(len(names), 'case')} left out ({one_line(', '.join(names), 200)}): {why}."
         for why, names in by_reason.items()
@@ -99,32 +99,41 @@ def _left_out(pins: Sequence[CaseSnapshot]) -> list[str]:
 
 
 def pin_run(settings: Settings, run_id: str, output: Path | None, *, as_json: bool) -> None:
+    """Write a new suite whose cases expect the tool calls that a run made."""
     if output and output.suffix not in (".yaml", ".yml"):
         raise EvaldError("--output should end in .yaml, as the new file is a suite.")
     with open_database(settings).reading() as connection:
         run = find_run(connection, run_id)
         project = load_project(settings.config, cases_of={run.suite})
-        suite, path = project.suites.get(run.suite), output or _free_path(project, run)
-        pins = [
-            _movable(pin, suite, path.parent) for pin in snapshots_of(connection, run, suite.cases if suite else ())
+        suite = project.suites.get(run.suite)
+        path = output or _free_path(project, run)
+        snapshots = [
+            _movable(snapshot, suite, path.parent)
+            for snapshot in snapshots_of(connection, run, suite.cases if suite else ())
         ]
-    if not (kept := [pin for pin in pins if pin.keys]):
-        raise EvaldError(" ".join([f"Run {run.id[:8]} has no tool calls to pin.", *_left_out(pins)]))
+    if not (kept := [snapshot for snapshot in snapshots if snapshot.keys]):
+        raise EvaldError(" ".join([f"Run {run.id[:8]} has no tool calls to pin.", *_left_out(snapshots)]))
     head = _suite_settings(project, run, path)
-    write_new(path, suite_text(run, head, kept).encode())
+    write_new(path, snapshot_yaml(run, head, kept).encode())
     try:
         is_found = head["name"] in load_project(settings.config, cases_of={head["name"]}).suites
     except ConfigError as error:
         path.unlink()
         raise EvaldError(f"Nothing was written, because the cases don't fit today's config:\n{error}") from None
-    for line in _left_out(pins):
+    for line in _left_out(snapshots):
         warn(line)
-    if failed := [pin.outcome.name for pin in kept if not pin.outcome.passed]:
+    if failed := [snapshot.outcome.name for snapshot in kept if not snapshot.outcome.passed]:
         warn(f"these did not pass in the run, so their calls may be wrong: {one_line(', '.join(failed), 200)}.")
     if not is_found:
         warn("`suites` in evald.yaml doesn't match the new file. Add it there to run it.")
     shown = os.path.relpath(path)
     if as_json:
-        print_json({"file": shown, "suite": head["name"], "cases": [pin.keys["name"] for pin in kept if pin.keys]})
+        print_json(
+            {
+                "file": shown,
+                "suite": head["name"],
+                "cases": [snapshot.keys["name"] for snapshot in kept if snapshot.keys],
+            }
+        )
     else:
         click.echo(printable(f"Wrote {count(len(kept), 'case')} to {shown}, as the suite `{head['name']}`."))

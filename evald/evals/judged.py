@@ -83,7 +83,8 @@ class JudgedResult(Generic[E]):
         scores = [each.score for each in self.results if each.score is not None]
         if scores and not self.errors:
             self.avg_score = self.mean_score = statistics.mean(scores)
-            self.min_score, self.max_score = min(scores), max(scores)
+            self.min_score = min(scores)
+            self.max_score = max(scores)
             self.std_dev_score = statistics.stdev(scores) if len(scores) > 1 else 0.0
 
     def _count(self, passed: bool | None) -> int:

@@ -1,3 +1,5 @@
+"""`evald validate`."""
+
 import click
 
 from evald.command_line.common import config_option, start, warn
@@ -17,11 +19,12 @@ def command() -> None:
     from evald.report.text import count
 
     suites = load_project(start().config, everything=True).suites.values()
-    weak = [each for suite in suites for each in lint_suite(suite)]
-    for each in weak[:MAX_WARNINGS_SHOWN]:
+    warnings = [each for suite in suites for each in lint_suite(suite)]
+    for each in warnings[:MAX_WARNINGS_SHOWN]:
         warn(str(each))
-    if len(weak) > MAX_WARNINGS_SHOWN:
-        warn(f"and {len(weak) - MAX_WARNINGS_SHOWN} more.")
-    cases, schedules = sum(len(s.cases) for s in suites), sum(len(s.settings.schedules) for s in suites)
+    if len(warnings) > MAX_WARNINGS_SHOWN:
+        warn(f"and {len(warnings) - MAX_WARNINGS_SHOWN} more.")
+    cases = sum(len(suite.cases) for suite in suites)
+    schedules = sum(len(suite.settings.schedules) for suite in suites)
     sizes = f"{count(len(suites), 'suite')}, {count(cases, 'case')}, {count(schedules, 'schedule')}"
-    click.echo(f"The config is valid: {sizes}." + (f" {count(len(weak), 'warning')}." if weak else ""))
+    click.echo(f"The config is valid: {sizes}." + (f" {count(len(warnings), 'warning')}." if warnings else ""))
