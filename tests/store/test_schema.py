@@ -13,11 +13,12 @@ from procrastinate.schema import SchemaManager
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from sqlalchemy import create_engine, event, inspect, text
 
+from evald import AgentAsJudgeEval, JudgeConfig
 from evald.errors import EvaldError
 from evald.store.database import Database
 from evald.store.schema import MIGRATIONS, PROCRASTINATE_SCHEMA, migrate
 from evald.store.tables import REVISION, VERSION_TABLE, metadata
-from tests.support.daemons import read
+from tests.support.daemons import read, stored_runs
 from tests.support.needs import ROOT
 from tests.support.servers import answer
 from tests.support.workspace import case
@@ -155,7 +156,7 @@ def test_a_daemon_on_sqlite_never_imports_procrastinate(workspace, new_server):
     assert "procrastinate" not in daemon.log
 
 
-def test_an_applications_tables_are_left_alone_whatever_their_names(on_both, new_server):
+def test_an_applications_tables_are_left_alone_whatever_their_names(on_both, new_server, model_url):
     names = ("results", "runs", "cases", "alembic_version")
     with bare_transaction(on_both) as connection:
         for name in names:
@@ -165,8 +166,11 @@ def test_an_applications_tables_are_left_alone_whatever_their_names(on_both, new
     on_both.configure(new_server(answer("ok", "t")).url)
     on_both.suite([case("a")])
 
+    evaluation = AgentAsJudgeEval('Mentions "4"', model=JudgeConfig(model="m", url=model_url), db=on_both.database_url)
+    evaluation.run(input="2+2?", output="4").assert_passed()
     assert on_both.run().statuses == {"a": "pass"}
 
+    assert len(stored_runs(on_both)) == 2
     with bare_transaction(on_both) as connection:
         assert [connection.execute(text(f"SELECT * FROM {name}")).all() for name in names] == [[(1, "0001")]] * 4
         assert [index["name"] for index in inspect(connection).get_indexes("results")] == ["results_by_name"]
