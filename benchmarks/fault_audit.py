@@ -45,10 +45,8 @@ def _was_rightly_given_up(run):
 
 
 def _case_problems(runs, results, trials, asked):
-    results_of, trials_of = (
-        _grouped(results, lambda row: row.run),
-        _grouped(trials, lambda row: (row.run, row.position)),
-    )
+    results_of = _grouped(results, lambda row: row.run)
+    trials_of = _grouped(trials, lambda row: (row.run, row.position))
     for run in runs:
         if run.state != "finished" or sorted(row.name for row in results_of[run.seq]) != sorted(CASES):
             yield f"{run.id} is {run.state}, with {len(results_of[run.seq])} results"
@@ -81,17 +79,18 @@ def _alert_problems(deliveries, received):
         ]
         about_runs = [event["type"] for event in events if event["type"].startswith("run.")]
         if "cases.failed" not in about_the_case or about_the_case[-1] != "cases.recovered":
-            yield f"{suite}: its last break and repair weren't both told"
+            yield f"{suite}: its last break and repair weren't both reported"
         for kinds in (about_the_case, about_runs):
             yield from (f"{suite}: {one} twice in a row" for one, other in pairwise(kinds) if one == other)
 
 
 def audit(connection, target_requests, receiver_requests):
-    """Returns what was counted, and every broken promise."""
-    runs, results, trials, deliveries, schedules = (
-        connection.execute(table.select()).all()
-        for table in (tables.runs, tables.results, tables.trials, tables.outbox, tables.schedules)
-    )
+    """Compare the database with what the two servers saw. Returns what was counted, and every problem."""
+    runs = connection.execute(tables.runs.select()).all()
+    results = connection.execute(tables.results.select()).all()
+    trials = connection.execute(tables.trials.select()).all()
+    deliveries = connection.execute(tables.outbox.select()).all()
+    schedules = connection.execute(tables.schedules.select()).all()
     asked = {body["session_id"]: body["case"] for _, body in _whole_bodies(target_requests)}
     arrivals = [(request.headers["webhook-id"], body) for request, body in _whole_bodies(receiver_requests)]
     problems = [
@@ -109,7 +108,7 @@ def audit(connection, target_requests, receiver_requests):
         "runs": len(runs),
         "slots_recorded_as_missed": sum(run.missed_slots for run in runs),
         "resumptions": resumptions,
-        "runs_given_up": sum(run.error is not None for run in runs),
+        "runs_given_up": len([run for run in runs if run.error is not None]),
         "cases": dict(Counter(result.status for result in results)),
         "answers_repeated": repeated,
         "alerts": len(deliveries),

@@ -27,6 +27,7 @@ ALLOWED_GROWTH = {"memory_mb": 8, "descriptors": 8, "children": 0}
 
 
 def configure(workspace, target, receiver):
+    """Write one suite for each kind of run in a round."""
     hooks = {"setup": {"command": ["true"]}, "teardown": {"command": ["true"]}}
     environments = {
         "remote": {"targets": {"agent": {"type": "http", "url": target.url}}},
@@ -41,23 +42,36 @@ def configure(workspace, target, receiver):
     workspace.suite([case("flip")], name="flipping", environment="remote", confirm=False)
 
 
+def sample(process, runs_done):
+    """What the daemon's process holds at this moment."""
+    return {
+        "runs": runs_done,
+        "memory_mb": round(process.memory_info().rss / 2**20, 1),
+        "descriptors": process.num_fds(),
+        "children": len(process.children(recursive=True)),
+        "threads": process.num_threads(),
+    }
+
+
 def soak(workspace, runs):
+    """Execute the runs. Returns the samples that were taken along the way, and the totals."""
     flips = itertools.cycle([answer("ok"), answer("ok", "t")])
     target = Server(lambda request: next(flips) if request.json["case"] == "flip" else answer("ok", "t"))
     receiver = Server()
     configure(workspace, target, receiver)
     daemon = workspace.serve()
-    process, samples, done = psutil.Process(daemon.process.pid), [], 0
-    started, cpu_before = time.monotonic(), sum(process.cpu_times()[:2])
+    process = psutil.Process(daemon.process.pid)
+    samples = []
+    done = 0
+    started = time.monotonic()
+    cpu_before = sum(process.cpu_times()[:2])
     while done < runs:
         ids = [daemon.start_run(suite) for suite in ROUND]
         for run_id in (ids[0], ids[-1]):  # the last of each environment
             assert daemon.ended(run_id)["summary"]["status"] == "PASS"
         done += len(ROUND)
         if done >= (len(samples) + 1) * runs / SAMPLES:
-            sample = {"runs": done, "memory_mb": round(process.memory_info().rss / 2**20, 1)}
-            sample |= {"descriptors": process.num_fds(), "children": len(process.children(recursive=True))}
-            samples.append(sample | {"threads": process.num_threads()})
+            samples.append(sample(process, done))
             print(json.dumps(samples[-1]), flush=True)
     totals = {
         "runs_finished": len(daemon.logged("run.finished")),
@@ -80,7 +94,8 @@ def main():
         url = stack.enter_context(Postgres(durable=True)).new_database() if options.postgres else None
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         samples, totals = soak(stack.enter_context(contextlib.closing(Workspace(folder, url))), options.runs)
-    growth = {key: round(samples[-1][key] - samples[:2][-1][key], 1) for key in ALLOWED_GROWTH}
+    baseline = samples[1] if len(samples) > 1 else samples[0]
+    growth = {key: round(samples[-1][key] - baseline[key], 1) for key in ALLOWED_GROWTH}
     flat = all(growth[key] <= allowed for key, allowed in ALLOWED_GROWTH.items())
     print(json.dumps({**totals, "growth": growth, "flat": flat}))
     sys.exit(not flat)

@@ -20,7 +20,7 @@ GOAL_SECONDS = 30
 
 
 def time_takeover(workspace, how):
-    """From the signal until the target gets the successor's first request."""
+    """The seconds from the signal until the target gets the successor's first request."""
     gate = Gate()
     with contextlib.closing(Server(gate)) as target:
         target.handle_error = lambda *_: None  # A killed client can't be answered.

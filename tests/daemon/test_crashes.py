@@ -13,7 +13,7 @@ from tests.support.waiting import wait_for
 from tests.support.workspace import EVALD, case
 
 
-def test_a_killed_daemon_resumes_with_the_cases_it_began_with_and_pays_for_little_twice(workspace, new_server):
+def test_a_killed_daemon_resumes_with_the_cases_it_began_with_and_repeats_few_requests(workspace, new_server):
     gate = Gate(passes=12)
     workspace.configure({"type": "http", "url": new_server(gate).url, "concurrency": 2}, environment=noting_hooks())
     workspace.suite(numbered_cases(20))
@@ -33,7 +33,7 @@ def test_a_killed_daemon_resumes_with_the_cases_it_began_with_and_pays_for_littl
     assert noted(workspace) == ["setup", "teardown", "setup", "teardown"]
 
 
-def test_no_child_outlives_a_killed_daemon_and_a_cancelled_run_still_pays_its_teardowns(workspace):
+def test_no_child_outlives_a_killed_daemon_and_a_cancelled_run_still_runs_its_teardowns(workspace):
     workspace.configure({"type": "python", "object": "agent:answer"}, environment=noting_hooks())
     workspace.write(
         "config/agent.py",

@@ -1,7 +1,7 @@
 from sqlalchemy import select
 
 from benchmarks.fault_audit import audit
-from benchmarks.faults import weather
+from benchmarks.faults import run_faults
 from evald.store.tables import outbox, results, runs, schedules, trials
 
 FIRST_RUN = runs.update().where(runs.c.seq == 1)
@@ -33,8 +33,8 @@ def audit_that_is_shown_to_notice_damage(connection, asked, received):
     return audit(connection, asked, received)
 
 
-def test_a_short_storm_on_sqlite_loses_and_doubles_nothing(workspace):
-    counts, problems = weather(
+def test_a_short_fault_run_on_sqlite_loses_and_doubles_nothing(workspace):
+    counts, problems = run_faults(
         workspace, None, faults=4, seed=1, pause=1, long_freezes=False, audit=audit_that_is_shown_to_notice_damage
     )
 
@@ -42,8 +42,8 @@ def test_a_short_storm_on_sqlite_loses_and_doubles_nothing(workspace):
     assert len(counts["faults"]) == 4
 
 
-def test_a_short_storm_on_three_processes_loses_and_doubles_nothing(own_postgres):
-    counts, problems = weather(*own_postgres, faults=5, seed=1, pause=1, long_freezes=False)
+def test_a_short_fault_run_on_three_processes_loses_and_doubles_nothing(own_postgres):
+    counts, problems = run_faults(*own_postgres, faults=5, seed=1, pause=1, long_freezes=False)
 
     assert problems == []
     assert len(counts["faults"]) == 5

@@ -39,7 +39,7 @@ def test_the_daemon_waits_for_postgres_rides_out_a_crash_and_stops_cleanly_witho
     daemon.wait_for(lambda: gate.held)
     server.stop("immediate")
     assert daemon.stop() == 0
-    assert noted(workspace) == ["setup", "teardown", "setup"]  # The next worker pays the last teardown.
+    assert noted(workspace) == ["setup", "teardown", "setup"]  # The next worker runs the last teardown.
     assert "Traceback" not in daemon.log
 
 

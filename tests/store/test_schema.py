@@ -222,7 +222,8 @@ def test_procrastinate_connects_to_where_sqlalchemy_does(url):
 @pytest.mark.parametrize("start", ["empty", "0001"])
 def test_first_starts_that_race_all_succeed(on_both, start):
     start_from(on_both, start)
-    command, pipes = [sys.executable, "-c", FIRST_START, on_both.database_url], subprocess.PIPE
+    command = [sys.executable, "-c", FIRST_START, on_both.database_url]
+    pipes = subprocess.PIPE
     racers = [subprocess.Popen(command, stdin=pipes, stdout=pipes) for _ in range(3)]
     for racer in racers:
         with racer.stdout:

@@ -72,7 +72,7 @@ class Upgrade:
     released_api: dict = field(default_factory=dict)
     cut_off_run: str = ""
     queued_run: str = ""
-    # Every table's rows: as the release left them, just after the migration, and once the waiting work is done.
+    # Every table's rows: as the release left them, just after the migration, and after `carry_on`.
     released: dict = field(default_factory=dict)
     migrated: dict = field(default_factory=dict)
     carried_on: dict = field(default_factory=dict)
@@ -131,7 +131,7 @@ def use_the_release(upgrade):
 
 
 def carry_on(upgrade):
-    """Start the current daemon with a receiver that works, and wait until it has done all that was waiting."""
+    """Start the current daemon with a receiver that works, let it do all that was waiting, and run each suite."""
     (upgrade.workspace.folder / "config/hooks.txt").unlink()
     upgrade.target.script = upgrade.reply
     upgrade.target.requests.clear()
@@ -140,6 +140,7 @@ def carry_on(upgrade):
     daemon = upgrade.daemon = upgrade.workspace.serve()
     daemon.ended(upgrade.cut_off_run)
     daemon.ended(upgrade.queued_run)
+    assert daemon.run()["summary"]["failed"] == 1
     assert daemon.run("agno")["summary"]["status"] == "PASS"
     daemon.wait_for(lambda: all(each["state"] == "sent" for each in daemon.get("/deliveries")["data"]))
 
@@ -222,7 +223,7 @@ def test_no_case_is_counted_as_edited(upgrade):
     for name, history in before.items():
         assert history["record"]
         # A case that has an open incident adds nothing to its history.
-        new_runs = {"from_agno": 1, "breaks": 0}.get(name, 2)
+        new_runs = {"from_agno": 1, "breaks": 0}.get(name, 3)
         assert after[name]["runs"] == history["runs"] + new_runs, name
         assert after[name]["record"].startswith(history["record"]), name
 
@@ -240,7 +241,8 @@ def test_the_cut_off_run_runs_its_pending_teardowns_and_only_the_case_that_it_la
         "case-teardown",
         "teardown",
     ]
-    assert (asked[0], asked.count("hooked"), asked.count("plain")) == ("hooked", 2, 1)
+    # The two later runs ask every case.
+    assert (asked[0], asked.count("hooked"), asked.count("plain")) == ("hooked", 1 + 2, 2)
 
 
 def test_the_queued_run_follows_it(upgrade):

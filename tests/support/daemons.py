@@ -18,14 +18,18 @@ class Gate:
     """A target's script that answers `passes` requests, and holds the rest until it is opened."""
 
     def __init__(self, passes=0):
-        self._passes, self._lock, self._opened = passes, threading.Lock(), threading.Event()
-        self.asked, self.held = Counter(), 0
+        self._passes = passes
+        self._lock = threading.Lock()
+        self._opened = threading.Event()
+        self.asked = Counter()
+        self.held = 0
 
     def __call__(self, request):
         with self._lock:
             self.asked[request.json["case"]] += 1
             is_held = self.asked.total() > self._passes and not self._opened.is_set()
-            self.held += is_held
+            if is_held:
+                self.held += 1
         if is_held:
             self._opened.wait(120)
         return answer("ok", "t")

@@ -11,12 +11,14 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 def lacking(reason):
+    """Skip the test, or fail it in CI."""
     if os.environ.get("CI"):
         pytest.fail(f"CI requires it: {reason}")
     pytest.skip(reason)
 
 
 def program(name):
+    """The path of a program that the test needs."""
     return shutil.which(name) or lacking(f"{name} isn't installed")
 
 

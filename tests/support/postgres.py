@@ -13,14 +13,19 @@ from tests.support.waiting import free_port
 
 
 def find_programs():
+    """The folder of PostgreSQL's programs, or None if it isn't installed."""
     on_path = shutil.which("initdb")
     found = [Path(on_path)] if on_path else sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     return found[-1].resolve().parent if found else None
 
 
 class Postgres:
+    """A server that runs for the length of a `with` block. Only a `durable` one survives a crash."""
+
     def __init__(self, *, durable=False):
-        self._programs, self.port, self._durable = find_programs(), free_port(), durable
+        self._programs = find_programs()
+        self.port = free_port()
+        self._durable = durable
         self._folder = Path(tempfile.mkdtemp(prefix="evald-postgres-"))
         self._numbers = itertools.count(1)
         # The server refuses to run as root.
@@ -53,7 +58,8 @@ class Postgres:
         self._run("pg_ctl", "stop", f"--mode={mode}")
 
     def new_database(self):
-        name, server = f"test_{next(self._numbers)}", f"postgresql://evald@127.0.0.1:{self.port}"
+        name = f"test_{next(self._numbers)}"
+        server = f"postgresql://evald@127.0.0.1:{self.port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{server}/{name}"
