@@ -12,6 +12,7 @@ from datetime import timedelta
 from sqlalchemy import func, insert, select, update
 
 from evald.alerts.events import NotifyContext
+from evald.alerts.finish import AlertRules, finish_run
 from evald.clock import utc_now
 from evald.config.case import CaseConfig
 from evald.records.results import Outcome
@@ -20,7 +21,6 @@ from evald.records.transcript import ToolCall, Transcript, Usage
 from evald.records.trials import Trial, Verdict
 from evald.store import tables
 from evald.store.database import Database
-from evald.store.finish import AlertRules, finish_run
 from evald.store.plans import Plan, store_target_definition
 from evald.store.queue import start_in_foreground
 from evald.store.results import PlacedTrial, add_results

@@ -1,1 +1,1 @@
-"""From results to incidents and events, and from events to each channel's request."""
+"""Decides what results mean for incidents, and queues the events that report it."""

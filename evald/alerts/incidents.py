@@ -1,4 +1,4 @@
-"""Decides what a finished run does to each case's past and to the open incidents."""
+"""Decides what a finished run does to each case's history and to the open incidents."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -11,7 +11,7 @@ from evald.records.runs import Run
 from evald.stats import has_sunk
 
 RECORD_LENGTH = 200
-# One run without a verdict may be a blip. The second in a row is told.
+# One run without a verdict may be a blip. The second in a row is reported.
 RUNS_WITHOUT_VERDICT = 2
 MAX_REMEMBERED_UNGRADED = 1000
 
@@ -26,6 +26,8 @@ class RunOutage:
 
 @dataclass(slots=True)
 class Assessment:
+    """What a run changes: the histories and incidents to store, and the cases to report."""
+
     case_histories: dict[str, CaseHistory] = field(default_factory=dict)
     # New incidents, and an outage that goes on.
     opened: list[Incident] = field(default_factory=list)
@@ -41,36 +43,63 @@ class Assessment:
 
 
 def outage_in(outcomes: Sequence[Outcome], run_error: str | None) -> RunOutage | None:
-    """An outage is one fact about the run, and not one for each case."""
-    heard = [outcome for outcome in outcomes if not outcome.muted]
-    ungraded = [outcome for outcome in heard if not outcome.graded]
+    """The run's outage, if it had one. An outage is one fact about the run, and not one for each case."""
+    unmuted = [outcome for outcome in outcomes if not outcome.muted]
+    ungraded = [outcome for outcome in unmuted if not outcome.graded]
     if run_error:
         return RunOutage(run_error, ungraded)
     if not ungraded:
         return None
-    if len(ungraded) == len(heard):
+    if len(ungraded) == len(unmuted):
         return RunOutage(ungraded[0].reason or "no case could be graded", ungraded)
-    users: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
-    for outcome in heard:
-        users["target", outcome.target].append(outcome)
+    cases_by_service: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
+    for outcome in unmuted:
+        cases_by_service["target", outcome.target].append(outcome)
         if outcome.judge_model:
-            users["judge", outcome.judge_model].append(outcome)
+            cases_by_service["judge", outcome.judge_model].append(outcome)
     down = [outcome for outcome in ungraded if outcome.trials == 0 or outcome.status == "skipped"]
-    for (role, _), group in users.items():
+    for (role, _), group in cases_by_service.items():
         hit = [outcome for outcome in group if outcome.error_source == role and not outcome.graded]
         # If it went down in mid-run, the cases that found that out belong with those that were given up.
         if len(hit) == len(group) or any(outcome.trials == 0 for outcome in hit):
             down += [outcome for outcome in hit if outcome.trials and outcome.status != "skipped"]
-    return RunOutage(down[0].reason or "some cases could not be graded", down) if down else None
+    if not down:
+        return None
+    return RunOutage(down[0].reason or "some cases could not be graded", down)
 
 
-def _learn(history: CaseHistory, outcome: Outcome, run: Run, *, was_failing: bool, floor: float) -> CaseHistory:
+def _with_outcome(history: CaseHistory, outcome: Outcome, run: Run, *, was_failing: bool, floor: float) -> CaseHistory:
+    # A failure that errors kept from being confirmed is no verdict either, and mustn't go unnoticed for ever.
+    undecided = outcome.finding is None and not outcome.passed
+    errors = history.errors_in_a_row + 1 if undecided else 0
+    # Only healthy trials join the record, or failing would come to look normal.
     if outcome.finding != "healthy":
-        return history  # A failing case must not teach that failing is normal.
+        return replace(history, errors_in_a_row=errors)
     # A record below the floor is what the incident was about. Kept, it would open the next one at once.
-    record, runs = ("", 0) if was_failing and has_sunk(history.record, floor) else (history.record, history.runs)
-    last_good = run.seq if outcome.status == "pass" else history.last_good_run
-    return replace(history, record=(record + outcome.record)[-RECORD_LENGTH:], runs=runs + 1, last_good_run=last_good)
+    if was_failing and has_sunk(history.record, floor):
+        history = replace(history, record="", runs=0)
+    return replace(
+        history,
+        record=(history.record + outcome.record)[-RECORD_LENGTH:],
+        runs=history.runs + 1,
+        errors_in_a_row=errors,
+        last_good_run=run.seq if outcome.status == "pass" else history.last_good_run,
+    )
+
+
+def _new_incident(
+    run: Run, kind: IncidentKind, name: str, reason: str | None, last_good_run: int | None, now: datetime
+) -> Incident:
+    return Incident(
+        environment=run.environment,
+        suite=run.suite,
+        name=name,
+        kind=kind,
+        reason=reason or "",
+        opened_at=now,
+        opened_by_run=run.seq,
+        last_good_run=last_good_run,
+    )
 
 
 def assess(
@@ -84,51 +113,40 @@ def assess(
     floor: float,
     now: datetime,
 ) -> Assessment:
-    """`incidents` are the open ones of the run's suite. `case_names` are all of its cases today, if that is known."""
+    """Decide what a run changes.
+
+    `incidents` are the open ones of the run's suite. `case_names` are all of its cases today, if that is known.
+    """
     result = Assessment()
     still_open = {incident.name: incident for incident in incidents if incident.kind != "run"}
     outage = outage_in(outcomes, run.error)
-    explained = {outcome.name for outcome in outage.cases} if outage else set()
+    in_outage = {outcome.name for outcome in outage.cases} if outage else set()
 
-    def open_incident(kind: IncidentKind, name: str, reason: str | None, history: CaseHistory | None) -> Incident:
-        incident = Incident(
-            environment=run.environment,
-            suite=run.suite,
-            name=name,
-            kind=kind,
-            reason=reason or "",
-            opened_at=now,
-            opened_by_run=run.seq,
-            last_good_run=history.last_good_run if history else None,
-            ungraded=sorted(explained)[:MAX_REMEMBERED_UNGRADED] if kind == "run" else [],
-        )
+    def open_incident(kind: IncidentKind, outcome: Outcome, history: CaseHistory) -> None:
+        incident = _new_incident(run, kind, outcome.name, outcome.reason, history.last_good_run, now)
         result.opened.append(incident)
-        return incident
+        still_open[outcome.name] = incident
 
     for outcome in outcomes:
         name = outcome.name
         version = outcome.case_version
-        if outcome.muted or name in explained or (case_names is not None and name not in case_names):
+        if outcome.muted or name in in_outage or (case_names is not None and name not in case_names):
             continue
         history = history_for(case_histories.get(name), identity=identities.get(version, version), version=version)
         incident = still_open.get(name)
         was_failing = incident is not None and incident.kind == "fail"
-        # A failure that errors kept from being confirmed is no verdict either, and mustn't go unnoticed for ever.
-        undecided = outcome.finding is None and not outcome.passed
-        errors = history.errors_in_a_row + 1 if undecided else 0
-        history = _learn(history, outcome, run, was_failing=was_failing, floor=floor)
-        result.case_histories[name] = (
-            history if errors == history.errors_in_a_row else replace(history, errors_in_a_row=errors)
-        )
+        history = _with_outcome(history, outcome, run, was_failing=was_failing, floor=floor)
+        result.case_histories[name] = history
         if outcome.finding == "failing" and not was_failing:
-            result.closed += [incident] if incident else []
-            still_open[name] = open_incident("fail", name, outcome.reason, history)
+            if incident:
+                result.closed.append(incident)
+            open_incident("fail", outcome, history)
             result.failed.append(outcome)
         elif outcome.finding == "healthy" and incident:
             result.closed.append(still_open.pop(name))
             result.recovered.append(outcome)
-        elif errors >= RUNS_WITHOUT_VERDICT and not incident:
-            still_open[name] = open_incident("error", name, outcome.reason, history)
+        elif history.errors_in_a_row >= RUNS_WITHOUT_VERDICT and not incident:
+            open_incident("error", outcome, history)
             result.errored.append(outcome)
 
     if case_names is not None:
@@ -137,16 +155,15 @@ def assess(
     result.still_open = len(still_open)
 
     open_outage = next((incident for incident in incidents if incident.kind == "run"), None)
+    ungraded = sorted(in_outage)[:MAX_REMEMBERED_UNGRADED]
     if outage and not open_outage:
-        open_incident("run", "", outage.reason, None)
+        result.opened.append(replace(_new_incident(run, "run", "", outage.reason, None, now), ungraded=ungraded))
         result.new_outage = outage
     elif outage and open_outage:
-        # It has been told, but reminders must give today's cause, and its end must wait for what is still ungraded.
+        # It has been reported, but reminders must give today's cause, and its end must wait for what is still ungraded.
         graded = {outcome.name for outcome in outcomes if outcome.graded}
-        left = [name for name in open_outage.ungraded if name not in graded] or sorted(explained)[
-            :MAX_REMEMBERED_UNGRADED
-        ]
-        result.opened.append(replace(open_outage, reason=outage.reason, ungraded=left))
+        left = [name for name in open_outage.ungraded if name not in graded]
+        result.opened.append(replace(open_outage, reason=outage.reason, ungraded=left or ungraded))
     elif open_outage and _is_over(open_outage, outcomes, case_names):
         result.closed.append(open_outage)
         result.outage_ended = True
@@ -154,7 +171,7 @@ def assess(
 
 
 def _is_over(open_outage: Incident, outcomes: Sequence[Outcome], case_names: Collection[str] | None) -> bool:
-    """A smoke run that needs no judge doesn't show that the judge is back."""
+    # A smoke run that needs no judge doesn't show that the judge is back.
     awaited = {name for name in open_outage.ungraded if case_names is None or name in case_names}
     awaited -= {outcome.name for outcome in outcomes if outcome.muted}
     return any(outcome.graded and (not awaited or outcome.name in awaited) for outcome in outcomes)
@@ -163,5 +180,6 @@ def _is_over(open_outage: Incident, outcomes: Sequence[Outcome], case_names: Col
 def reminder_due(
     *, opened_at: datetime, last_notified_at: datetime | None, every_seconds: float, now: datetime
 ) -> bool:
+    """Whether a channel should be reminded of an incident."""
     # Counted from the last message, so a daemon that was down for a week sends one reminder, not seven.
     return (now - max(opened_at, last_notified_at or opened_at)).total_seconds() >= every_seconds

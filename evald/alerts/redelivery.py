@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from evald.channels.base import DeliveryError
-from evald.records.incidents import Delivery
+from evald.records.deliveries import Delivery
 from evald.transport.retry import backoff
 
 GIVE_UP_AFTER = timedelta(days=1)

@@ -1,11 +1,10 @@
-"""From what the experiments showed to a cause. Nothing here does any input or output."""
+"""Decides a failure's cause from what triage found. Nothing here does any input or output."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from evald.analysis.stopping_rules import can_pass, compare_with_usual, may_be_luck, often_passes
-from evald.records.changes import in_words
 from evald.records.diagnoses import Cause
 from evald.records.results import Outcome
 from evald.redact import one_line
@@ -34,6 +33,8 @@ class Rejection:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Findings:
+    """All that triage found out about one case that failed."""
+
     outcome: Outcome
     timed_out: bool = False
     called_forbidden_tool: bool = False
@@ -44,7 +45,7 @@ class Findings:
     judged_again: str = ""
     fresh: str = ""
     last_good_run: str | None = None
-    changes: Sequence[dict[str, Any]] = ()
+    changes: Sequence[Any] = ()
     rejection: Rejection | None = None
     # Whether the judging of stored answers was cut short.
     judge_untested: bool = False
@@ -61,12 +62,14 @@ class Findings:
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
+    """A cause, with the evidence for it and what to do next."""
+
     cause: Cause
     evidence: str
     next_step: str
 
 
-def _share(record: str) -> str:
+def _passes(record: str) -> str:
     return f"{record.count(PASS)} of {len(record)}"
 
 
@@ -74,14 +77,15 @@ def _what_changed(found: Findings) -> str:
     if not found.last_good_run:
         return "No earlier run of it passed."
     changes = [f"the target no longer has the tool {name}" for name in found.lost_tools]
-    changes += map(in_words, found.changes[:MAX_CHANGES_SHOWN])
+    changes += [change.in_words() for change in found.changes[:MAX_CHANGES_SHOWN]]
     listed = "; ".join(changes) or "nothing that evald can see, so look at the agent's code, prompt and data"
     return f"Changed since the last good run, {found.last_good_run[:8]}: {listed}."
 
 
 def without_fresh_trials(found: Findings) -> Explanation | None:
-    """The causes that lie outside the agent. None means that the agent has to be tried."""
-    outcome, rejection = found.outcome, found.rejection
+    """A cause that lies outside the agent. None means that the agent has to be tried."""
+    outcome = found.outcome
+    rejection = found.rejection
     if not outcome.graded:
         step = TIMEOUT_STEP if found.timed_out else NO_VERDICT_STEPS[outcome.error_source]
         return Explanation("environment", f"No verdict could be reached: {outcome.reason or outcome.status}", step)
@@ -93,7 +97,7 @@ def without_fresh_trials(found: Findings) -> Explanation | None:
         step = "Undo or correct the edit. If it asks for new behaviour on purpose, change the agent to meet it."
         return Explanation("bad_criteria", f"{evidence}: {rejection.reason.rstrip('.')}. {_what_changed(found)}", step)
     if can_pass(found.judged_again, last=True):
-        evidence = f"The judge failed this answer in the run, and passed it {_share(found.judged_again)} times since."
+        evidence = f"The judge failed this answer in the run, and passed it {_passes(found.judged_again)} times since."
         step = "Reword the criteria as facts that can be checked, use an `output` check, or use a stronger judge."
         return Explanation("flaky_judge", evidence, step)
     if rejection:
@@ -104,7 +108,7 @@ def without_fresh_trials(found: Findings) -> Explanation | None:
 
 
 def _regression(found: Findings, counts: str) -> Explanation:
-    if found.judge_untested and any(change["what"] in ("case", "judge") for change in found.changes):
+    if found.judge_untested and any(change.what in ("case", "judge") for change in found.changes):
         evidence = f"{counts} The agent or the grading may be at fault. {_what_changed(found)}"
         return Explanation("unknown", evidence, "Triage again with a judge that answers, and enough --max-judgings.")
     step = "Fix the agent, and leave the case as it is. `evald compare` with the last good run shows more."
@@ -127,7 +131,7 @@ def _with_no_record(found: Findings, counts: str) -> Explanation:
 
 
 def _with_short_record(found: Findings, counts: str) -> Explanation:
-    changed = found.moved_on or any(change["what"] != "case" for change in found.changes)
+    changed = found.moved_on or any(change.what != "case" for change in found.changes)
     if FAIL in found.usual + found.since and not changed:
         return _flaky_agent(found, f"{counts} That is about as often as in its short record.")
     evidence = f"{counts} Its record is too short to tell whether it always wavered. {_what_changed(found)}"
@@ -135,16 +139,23 @@ def _with_short_record(found: Findings, counts: str) -> Explanation:
 
 
 def _counts(found: Findings) -> str:
-    counts = f"It passed {_share(found.outcome.record)} in the run"
-    counts += f" and {_share(found.fresh)} fresh trials" if found.fresh else ""
-    counts += f", against {_share(found.usual)} before." if found.usual else "."
-    counts += f" In between it passed {_share(found.since)}." if found.usual and found.since else ""
-    counts += f" The fresh trials met another target than the run did ({found.moved_on})." if found.moved_on else ""
+    counts = f"It passed {_passes(found.outcome.record)} in the run"
+    if found.fresh:
+        counts += f" and {_passes(found.fresh)} fresh trials"
+    if found.usual:
+        counts += f", against {_passes(found.usual)} before"
+    counts += "."
+    if found.usual and found.since:
+        counts += f" In between it passed {_passes(found.since)}."
+    if found.moved_on:
+        counts += f" The fresh trials met another target than the run did ({found.moved_on})."
     return counts
 
 
 def _from_trials(found: Findings) -> Explanation:
-    fresh, usual, counts = found.fresh, found.usual, _counts(found)
+    fresh = found.fresh
+    usual = found.usual
+    counts = _counts(found)
     if not usual:
         return _with_no_record(found, counts)
     now = compare_with_usual(fresh, usual, last=True)
@@ -156,11 +167,10 @@ def _from_trials(found: Findings) -> Explanation:
     if now == "worse" or (now is None and (was_worse or found.lost_tools)):
         return _regression(found, counts)
     if now is None:
-        step = (
-            "Triage again with a larger --trials or --max-trials."
-            if fresh
-            else "Make fresh trials possible, and triage again."
-        )
+        if fresh:
+            step = "Triage again with a larger --trials or --max-trials."
+        else:
+            step = "Make fresh trials possible, and triage again."
         return Explanation("unknown", f"{counts} That doesn't decide it. {_what_changed(found)}", step)
     seems_fixed = FAIL not in fresh and compare_with_usual(found.since + lately, usual, last=True) == "worse"
     if was_worse or seems_fixed or found.moved_on:
@@ -171,13 +181,13 @@ def _from_trials(found: Findings) -> Explanation:
 
 
 def explain(found: Findings) -> Explanation:
-    if outside := without_fresh_trials(found):
-        cause, evidence, step = outside.cause, outside.evidence, outside.next_step
+    """The likeliest cause of a failure, with the evidence for it and the next step."""
+    if explanation := without_fresh_trials(found):
+        evidence = explanation.evidence
     else:
-        inside = _from_trials(found)
-        cause, step = inside.cause, inside.next_step
-        evidence = f"{inside.evidence} It failed because: {one_line(found.outcome.reason or '').rstrip('.')}."
+        explanation = _from_trials(found)
+        evidence = f"{explanation.evidence} It failed because: {one_line(found.outcome.reason or '').rstrip('.')}."
         if found.judged_again:
-            evidence += f" Judged again, that answer passed {_share(found.judged_again)} times."
+            evidence += f" Judged again, that answer passed {_passes(found.judged_again)} times."
     gaps = "".join(f" {gap.rstrip('.')}." for gap in found.gaps)
-    return Explanation(cause, one_line(evidence + gaps, 3000), one_line(step, 600))
+    return Explanation(explanation.cause, one_line(evidence + gaps, 3000), one_line(explanation.next_step, 600))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from evald.errors import EvaldError
 from evald.fields import ConfigModel, Name, NameList, Names, Seconds
-from evald.records.incidents import EventType
+from evald.records.events import EventType
 
 if TYPE_CHECKING:
     from evald.channels.notification import Notification

@@ -9,7 +9,7 @@ from evald.channels.notification import Notification
 from evald.clock import utc_now
 from evald.concurrency import deadline
 from evald.errors import EvaldError, Refused, Transient
-from evald.records.incidents import Event
+from evald.records.events import Event
 from evald.redact import one_line
 from evald.transport.http import HttpClient
 from evald.transport.retry import with_retries

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from evald.channels.message import AlertMessage, message_of
-from evald.records.incidents import Event
+from evald.records.events import Event
 
 if TYPE_CHECKING:
     from evald.transport.http import HttpClient

@@ -11,7 +11,18 @@ from evald.channels.notification import Notification, json_bytes
 from evald.clock import iso
 from evald.fields import Secret, not_blank
 from evald.fingerprints import canonical_json, fingerprint
-from evald.records.incidents import Event, EventType
+from evald.records.events import (
+    CasesErrored,
+    CasesFailed,
+    CasesRecovered,
+    CasesRemoved,
+    CasesStillFailing,
+    Event,
+    EventType,
+    NotifyTest,
+    RunErrored,
+    RunRecovered,
+)
 
 MAX_SUMMARY = 1024
 MAX_BYTES = 512_000
@@ -66,29 +77,29 @@ class _DedupKeys:
 def _dedup_keys(notification: Notification) -> _DedupKeys:
     data = notification.event.data
     # Two names can be longer than the 255 characters of a key.
-    suite = fingerprint(canonical_json([data["environment"], data["suite"]]))
+    suite = fingerprint(canonical_json([data.environment, data.suite]))
     cases_key = f"evald-cases-{suite}"
     run_key = f"evald-run-{suite}"
     own_key = f"evald-{notification.id}"
     keys = _DedupKeys()
-    match notification.event.type:
-        case "cases.failed" | "cases.errored":
+    match data:
+        case CasesFailed() | CasesErrored():
             keys.trigger.append(cases_key)
-        case "cases.recovered" | "cases.removed":
-            if not data["still_open"]:
+        case CasesRecovered() | CasesRemoved():
+            if not data.still_open:
                 keys.resolve.append(cases_key)
-            if data.get("suite_removed"):
+            if isinstance(data, CasesRemoved) and data.suite_removed:
                 keys.resolve.append(run_key)
-        case "cases.still_failing":
-            if data["still_open"]:
+        case CasesStillFailing():
+            if data.still_open:
                 keys.trigger.append(cases_key)
-            if data["reason"]:
+            if data.reason:
                 keys.trigger.append(run_key)
-        case "run.errored":
+        case RunErrored():
             keys.trigger.append(run_key)
-        case "run.recovered":
+        case RunRecovered():
             keys.resolve.append(run_key)
-        case "notify.test":
+        case NotifyTest():
             keys.trigger.append(own_key)
             keys.resolve.append(own_key)
         case _:
@@ -102,12 +113,12 @@ def _page(message: AlertMessage, event: Event) -> dict[str, Any]:
     first_line = next(iter([*message.cases.shown, *message.facts]), "").removeprefix("• ")
     payload = {
         "summary": f"{message.title}. {first_line}"[:MAX_SUMMARY],
-        "source": data["environment"] or "evald",
+        "source": data.environment or "evald",
         "severity": "error" if message.tone == "bad" else "info",
         "timestamp": iso(event.timestamp),
-        "component": data["suite"] or "evald",
+        "component": data.suite or "evald",
         "class": event.type,
         "custom_details": {name: lines for name, lines in details.items() if lines},
     }
     links = [{"href": url, "text": label} for label, url in message.links.items()]
-    return {"payload": payload, "client": "evald", "client_url": data["url"], "links": links}
+    return {"payload": payload, "client": "evald", "client_url": data.url, "links": links}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import structlog
 
 from evald.channels.base import Channel
-from evald.records.incidents import EventType
+from evald.records.events import EventType
 from evald.redact import one_line
 
 log = structlog.get_logger()

@@ -4,19 +4,18 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from evald.analysis.compare import CaseChange, Measure, RunComparison
 from evald.command_line.common import warn
-from evald.records.changes import in_words
+from evald.records.comparisons import CaseStatusRow, Measure, RunComparison, ToolCallsChange
 from evald.records.runs import Run
 from evald.redact import one_line
 from evald.report.summary import counts_in_words
 from evald.report.text import new_console, plain
-from evald.store.pairs import CaseStatusRow
 
 MAX_LINES = 30
 
 
 def warn_of_unlike_runs(a: Run, b: Run) -> None:
+    """Warn of what may make a comparison misleading."""
     if a.suite != b.suite:
         warn(f"the runs are of different suites, `{a.suite}` and `{b.suite}`.")
     for run in (a, b):
@@ -32,12 +31,13 @@ def _section(console: Console, title: str, lines: Sequence[str]) -> None:
         console.print(plain(f"  … and {len(lines) - MAX_LINES} more, which --json lists", "dim"))
 
 
-def _case(standing: CaseStatusRow) -> str:
-    return f"{standing.name} ({standing.status})" + ("" if standing.passed else f": {standing.reason}")
+def _case(case: CaseStatusRow) -> str:
+    line = f"{case.name} ({case.status})"
+    return line if case.passed else f"{line}: {case.reason}"
 
 
-def _calls(shift: CaseChange) -> str:
-    return f"{shift.name}: {', '.join(shift.before) or 'none'} → {', '.join(shift.after) or 'none'}"
+def _calls(change: ToolCallsChange) -> str:
+    return f"{change.name}: {', '.join(change.before) or 'none'} → {', '.join(change.after) or 'none'}"
 
 
 def _measure(console: Console, title: str, measure: Measure, pattern: str) -> None:
@@ -45,21 +45,22 @@ def _measure(console: Console, title: str, measure: Measure, pattern: str) -> No
         return f"{pattern.format(before)} → {pattern.format(after)}"
 
     if measure.before is not None:
-        lines = [f"{shift.name}: {move(shift.before, shift.after)}" for shift in measure.cases]
+        lines = [f"{change.name}: {move(change.before, change.after)}" for change in measure.cases]
         _section(console, f"{title}: {move(measure.before, measure.after)}", lines)
 
 
 def print_comparison(comparison: RunComparison) -> None:
+    """Print a section for each kind of difference."""
     console = new_console()
     for label, run in (("From", comparison.a), ("To  ", comparison.b)):
         counts = counts_in_words(run.summary) if run.summary else run.state
         when = f"{run.started_at or run.queued_at:%Y-%m-%d %H:%M} UTC"
         console.print(plain(f"{label} {run.id[:8]}  {when}  {run.suite}  {counts}"), soft_wrap=True)
-    sections = {key.replace("_", " ").capitalize(): [*map(_case, each)] for key, each in comparison.groups.items()}
+    sections = {title: [_case(case) for case in cases] for title, cases in comparison.groups.items()}
     if not any(sections.values()):
         console.print("\nThe same cases passed in both.")
-    sections["What changed"] = [*map(in_words, comparison.changes)]
-    sections["Tool calls"] = [*map(_calls, comparison.tool_calls)]
+    sections["What changed"] = [change.in_words() for change in comparison.changes]
+    sections["Tool calls"] = [_calls(change) for change in comparison.tool_calls]
     for title, lines in sections.items():
         if lines:
             _section(console, f"{title} ({len(lines)})", lines)

@@ -36,6 +36,8 @@ from evald.transport.http import HttpClient
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunArguments:
+    """The command line of `evald run`."""
+
     suites: Sequence[str]
     tags: Sequence[str]
     names: Sequence[str]
@@ -63,14 +65,16 @@ def _write(path: Path, write: Callable[[Any], object], mode: str = "w") -> None:
 
 
 def _list(console: Console, selection: Selection, arguments: RunArguments) -> None:
-    listed: list[dict[str, Any]] = [
-        {
-            "suite": suite.name,
-            "name": case.name,
-            "target": suite.target_name(case),
-            "tags": list(case.tags),
-            "timeout_seconds": case.timeout_seconds or arguments.timeout or suite.settings.timeout_seconds,
-        }
+    from evald.records.suites import ListedCase
+
+    listed = [
+        ListedCase(
+            suite=suite.name,
+            name=case.name,
+            target=suite.target_name(case),
+            tags=case.tags,
+            timeout_seconds=case.timeout_seconds or arguments.timeout or suite.settings.timeout_seconds,
+        )
         for suite, cases in selection
         for case in cases
     ]
@@ -78,11 +82,12 @@ def _list(console: Console, selection: Selection, arguments: RunArguments) -> No
     for title in ("Suite", "Case", "Target", "Tags", "Timeout"):
         table.add_column(title, overflow="fold")
     for row in listed:
-        cells = (row["suite"], row["name"], row["target"], ", ".join(row["tags"]), f"{row['timeout_seconds']:g} s")
+        cells = (row.suite, row.name, row.target, ", ".join(row.tags), f"{row.timeout_seconds:g} s")
         table.add_row(*map(plain, cells))
     console.print(table)
     if arguments.json_output:
-        _write(arguments.json_output, lambda file: json.dump({"cases": listed}, file, indent=2))
+        report = {"cases": [row.to_json() for row in listed]}
+        _write(arguments.json_output, lambda file: json.dump(report, file, indent=2))
 
 
 def _warn_of_daemon(database: Database, selection: Selection) -> None:
@@ -102,12 +107,11 @@ async def _deliver_alerts(project: Project, settings: Settings, database: Databa
 
     notifier = Notifier(lambda: project, database, http, base_url=settings.url)
     await asyncio.gather(*(notifier.send_all_due(channel.name) for channel in project.channels))
-    if waiting := [
-        each for each in await database.read(outbox.undelivered) if each.state == "pending" and each.last_error
-    ]:
-        warn(
-            f"{count(len(waiting), 'alert')} could not be delivered yet. The daemon, or the next --notify, tries again."
-        )
+    undelivered = await database.read(outbox.undelivered)
+    waiting = [each for each in undelivered if each.state == "pending" and each.last_error]
+    if waiting:
+        alerts = count(len(waiting), "alert")
+        warn(f"{alerts} could not be delivered yet. The daemon, or the next --notify, tries again.")
 
 
 def _cancel_on_signals(foreground: ForegroundRunner) -> None:
@@ -147,7 +151,8 @@ async def _execute(
     async with HttpClient() as http:
         foreground = ForegroundRunner(project, database, http, base_url=settings.url)
         _cancel_on_signals(foreground)
-        with VerboseProgress(console) if arguments.verbose else CompactProgress(console, total=total) as observer:
+        observer = VerboseProgress(console) if arguments.verbose else CompactProgress(console, total=total)
+        with observer:
             runs = [
                 await foreground.run(suite, cases, options, reason=arguments.reason, observer=observer)
                 for suite, cases in selection
@@ -158,19 +163,22 @@ async def _execute(
 
 
 def _fails_against(known: set[tuple[str | None, str]], batch: RunBatch, console: Console) -> bool:
-    failures = [(c["suite"], c["name"]) for c in batch.cases(not_passed=True) if not (c["passed"] or c["muted"])]
+    failures = [(case.suite, case.name) for case in batch.cases(not_passed=True) if not (case.passed or case.muted)]
     new = [name for suite, name in failures if (suite, name) not in known and (None, name) not in known]
-    words = f"Against the baseline: {count(len(new), 'new failure')}, {len(failures) - len(new)} known"
-    console.print(plain(f"{words}. New: {', '.join(new[:20])}" if new else f"{words}."), soft_wrap=True)
+    words = f"Against the baseline: {count(len(new), 'new failure')}, {len(failures) - len(new)} known."
+    if new:
+        words += f" New: {', '.join(new[:20])}"
+    console.print(plain(words), soft_wrap=True)
     return bool(new) or batch.is_broken
 
 
 def run(settings: Settings, arguments: RunArguments) -> int:
-    """Returns the exit status."""
+    """Run the selected cases in this process, write the reports, and return the exit status."""
     if arguments.timeout is not None and math.isnan(arguments.timeout):
         raise EvaldError("--timeout should be a number of seconds.")
     project, suites = load_suites(settings.config, arguments.suites, arguments.environment)
-    selection, console = select(suites, tags=arguments.tags, names=arguments.names), new_console()
+    selection = select(suites, tags=arguments.tags, names=arguments.names)
+    console = new_console()
     for tag in unused_tags(selection, arguments.tags):
         warn(f"no selected case has the tag `{tag}`.")
     for name in unselected_names(selection, arguments.names):
@@ -186,14 +194,17 @@ def run(settings: Settings, arguments: RunArguments) -> int:
     files = ((arguments.json_output, write_json), (arguments.junit, write_junit), (arguments.markdown, write_markdown))
     reports = [(path, write) for path, write in files if path]
     for path, _ in reports:
-        _write(path, lambda file: None, "a")  # A path that can't be written is found before the run is paid for.
+        # Find a path that can't be written before the run costs anything.
+        _write(path, lambda file: None, "a")
 
     database = open_database(settings)
     _warn_of_daemon(database, selection)
-    batch = RunBatch(database, asyncio.run(_execute(project, settings, database, selection, arguments, console)))
-    shown = batch.cases(not_passed=batch.summary["total"] > MAX_CASES_SHOWN)
-    print_summary(console, batch.summary, shown, [each.to_json() for each in batch.runs])
+    runs = asyncio.run(_execute(project, settings, database, selection, arguments, console))
+    batch = RunBatch(database, runs)
+    shown = batch.cases(not_passed=batch.summary.total > MAX_CASES_SHOWN)
+    print_summary(console, batch.summary, shown, [each.report() for each in batch.runs])
     for path, write in reports:
         _write(path, partial(write, batch))
-    failed = batch.summary["status"] != "PASS" if known is None else _fails_against(known, batch, console)
-    return int(failed)
+    if known is not None:
+        return 1 if _fails_against(known, batch, console) else 0
+    return 0 if batch.summary.status == "PASS" else 1

@@ -5,6 +5,7 @@ import signal
 from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 import click
@@ -37,7 +38,9 @@ def _project_of(config: Path, run: Run, targets: set[str], evals_file: Path | No
     suite = project.suites.get(run.suite)
     # A run of an evals file keeps the file's name, as its target, and not its folder.
     usual = [Path(folder, name) for name in targets if is_python(name) for folder in ("evals", ".")]
-    file = evals_file or (None if suite else next((each for each in usual if each.is_file()), None))
+    file = evals_file
+    if file is None and suite is None:
+        file = next((each for each in usual if each.is_file()), None)
     environment = run.environment if run.environment in project.environments else None
     if file:
         project = load_project(config, environment=environment, evals_files=[file])
@@ -50,14 +53,15 @@ def _project_of(config: Path, run: Run, targets: set[str], evals_file: Path | No
 
 def _print(console: Console, diagnoses: Sequence[Diagnosis]) -> None:
     # An outage gives every case the same diagnosis.
-    for (cause, evidence, step), alike in groupby(diagnoses, lambda d: (d.cause, d.evidence, d.next_step)):
+    for (cause, evidence, step), alike in groupby(diagnoses, attrgetter("cause", "evidence", "next_step")):
         names = [each.name for each in alike]
         more = f" and {len(names) - MAX_NAMES_SHOWN} more" if len(names) > MAX_NAMES_SHOWN else ""
         title = plain(f"\n{', '.join(names[:MAX_NAMES_SHOWN])}{more}: ", "bold")
         console.print(title + plain(cause, STYLES.get(cause, "bold yellow")))
         console.print(plain(f"  {evidence}\n  Next: {step}"), soft_wrap=True)
     causes = Counter(each.cause for each in diagnoses).most_common()
-    console.print(plain(f"\n{count(len(diagnoses), 'case')}: {', '.join(f'{n} {cause}' for cause, n in causes)}."))
+    counts = ", ".join(f"{number} {cause}" for cause, number in causes)
+    console.print(plain(f"\n{count(len(diagnoses), 'case')}: {counts}."))
 
 
 def triage(
@@ -69,6 +73,7 @@ def triage(
     evals_file: Path | None,
     as_json: bool,
 ) -> None:
+    """Diagnose the failures of a run, and print their causes."""
     database = open_database(settings)
     with database.reading() as connection:
         run = find_run(connection, run_id)
@@ -91,9 +96,9 @@ def triage(
         print_json([each.to_json() for each in diagnoses])
     elif diagnoses:
         _print(new_console(), diagnoses)
+    elif run.error:
+        new_console().print(plain(f"No case failed. The run's own error: {run.error}"))
     else:
-        new_console().print(
-            plain(f"No case failed. The run's own error: {run.error}" if run.error else "No case failed.")
-        )
+        new_console().print(plain("No case failed."))
     spent = f"{count(triage_budget.trials_used, 'fresh trial')} and {count(triage_budget.judgings_used, 'judging')}"
     click.echo(f"Spent {spent}.", err=as_json)

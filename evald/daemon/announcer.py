@@ -28,8 +28,9 @@ class RunAnnouncer:
 
     def announce(self, run: Run, project: Project) -> None:
         """Report a run that has ended."""
-        summary = {key: (run.summary or {}).get(key) for key in ("status", "total", "passed", "errored", "flaky")}
-        log.info(f"run.{run.state}", run_id=run.id, suite=run.suite, error=run.error, **summary)
+        summary = run.summary.to_json() if run.summary else {}
+        counts = {key: summary.get(key) for key in ("status", "total", "passed", "errored", "flaky")}
+        log.info(f"run.{run.state}", run_id=run.id, suite=run.suite, error=run.error, **counts)
         suite = project.suites.get(run.suite)
         if suite and suite.settings.heartbeat_url and run.trigger == "schedule" and run.state == "finished":
             task = asyncio.create_task(self._send_heartbeat(suite.name, suite.settings.heartbeat_url))

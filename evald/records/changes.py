@@ -2,15 +2,53 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
+from pydantic import Field
+
+from evald.records.json_model import JsonModel, is_none
 from evald.redact import preview, sanitize_value
 
 MAX_VALUE_LENGTH = 500
+MAX_WORDED_LENGTH = 120
+
+ChangedValue = str | dict[str, Any] | None
+
+
+class Change(JsonModel):
+    """One thing that differs between two runs. For a case or a target, each side has only the keys that differ."""
+
+    what: Literal["model", "case", "target", "judge", "reason", "environment"]
+    name: str | None = Field(default=None, exclude_if=is_none, description="The case's name, if a case was edited.")
+    before: ChangedValue
+    after: ChangedValue
+
+    def in_words(self) -> str:
+        """The change as one line, such as `model: m1 → m2`."""
+        subject = f"{self.what} {self.name}" if self.name else self.what
+        if not (isinstance(self.before, dict) and isinstance(self.after, dict)):
+            return f"{subject}: {_worded(self.before)} → {_worded(self.after)}"
+        edits = [
+            f"{key} {preview(old, MAX_WORDED_LENGTH)} → {preview(self.after[key], MAX_WORDED_LENGTH)}"
+            for key, old in self.before.items()
+        ]
+        return f"{subject}: {'; '.join(edits)}"
+
+    def __getitem__(self, key: str) -> Any:
+        """For callers that still read a change as a mapping."""
+        return getattr(self, key)
+
+
+def _worded(value: ChangedValue) -> str:
+    if value is None:
+        return "none"
+    return value if isinstance(value, str) else preview(value, MAX_WORDED_LENGTH)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Conditions:
+    """All that evald knows of how a result came about."""
+
     model: str | None
     judge_model: str | None
     case: dict[str, Any]
@@ -26,46 +64,40 @@ def _short(value: Any) -> Any:
     return text if text.endswith("…") else sanitize_value(value)
 
 
-def _edit(what: str, before: dict[str, Any], after: dict[str, Any], **extra: str) -> dict[str, Any]:
+def _edit(
+    what: Literal["case", "target"], before: dict[str, Any], after: dict[str, Any], name: str | None = None
+) -> Change:
     keys = [key for key in before | after if before.get(key) != after.get(key)]
-    sides = {"before": before, "after": after}
-    return {
-        "what": what,
-        **extra,
-        **{side: {key: _short(body.get(key)) for key in keys} for side, body in sides.items()},
-    }
-
-
-def differences(name: str, before: Conditions, after: Conditions) -> list[dict[str, Any]]:
-    """Each is {"what", "before", "after"}. For a case or a target, the two sides hold only the keys that differ."""
-    found: list[dict[str, Any]] = []
-    if before.model and after.model and before.model != after.model:
-        found.append({"what": "model", "before": before.model, "after": after.model})
-    if before.case != after.case:
-        found.append(_edit("case", before.case, after.case, name=name))
-    if before.target and after.target and before.target != after.target:
-        found.append(_edit("target", before.target, after.target))
-    if before.judge_model and after.judge_model and before.judge_model != after.judge_model:
-        found.append({"what": "judge", "before": before.judge_model, "after": after.judge_model})
-    if after.reason and before.reason != after.reason:
-        found.append({"what": "reason", "before": before.reason, "after": after.reason})
-    return found
-
-
-def distinct(changes: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
-    return list(
-        {repr([change.get(key) for key in ("what", "name", "before", "after")]): change for change in changes}.values()
+    return Change(
+        what=what,
+        name=name,
+        before={key: _short(before.get(key)) for key in keys},
+        after={key: _short(after.get(key)) for key in keys},
     )
 
 
-def in_words(change: dict[str, Any]) -> str:
-    def side(value: Any) -> str:
-        return "none" if value is None else value if isinstance(value, str) else preview(value, 120)
+def differences(name: str, before: Conditions, after: Conditions) -> list[Change]:
+    """What changed from one result of the named case to another."""
+    found = []
+    if before.model and after.model and before.model != after.model:
+        found.append(Change(what="model", before=before.model, after=after.model))
+    if before.case != after.case:
+        found.append(_edit("case", before.case, after.case, name))
+    if before.target and after.target and before.target != after.target:
+        found.append(_edit("target", before.target, after.target))
+    if before.judge_model and after.judge_model and before.judge_model != after.judge_model:
+        found.append(Change(what="judge", before=before.judge_model, after=after.judge_model))
+    if after.reason and before.reason != after.reason:
+        found.append(Change(what="reason", before=before.reason, after=after.reason))
+    return found
 
-    before, after = change["before"], change["after"]
-    subject = " ".join(filter(None, [change["what"], change.get("name")]))
-    if isinstance(before, dict) and isinstance(after, dict):
-        return f"{subject}: " + "; ".join(
-            f"{key} {preview(before[key], 120)} → {preview(after[key], 120)}" for key in before
-        )
-    return f"{subject}: {side(before)} → {side(after)}"
+
+def distinct(changes: Iterable[Change]) -> list[Change]:
+    """The changes in order, without repeats."""
+    by_content = {repr([change.what, change.name, change.before, change.after]): change for change in changes}
+    return list(by_content.values())
+
+
+def general_first(changes: Iterable[Change]) -> list[Change]:
+    """The changes without repeats. Edits of single cases come last, because they may be thousands and get cut."""
+    return sorted(distinct(changes), key=lambda change: change.what == "case")

@@ -1,20 +1,22 @@
 """What triage made of a case that failed."""
 
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
+
+from pydantic import Field
+
+from evald.records.json_model import JsonModel
 
 Cause = Literal["regression", "flaky_agent", "flaky_judge", "bad_criteria", "environment", "unknown"]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Diagnosis:
-    position: int
-    name: str
-    cause: Cause
-    evidence: str
-    next_step: str
-    made_at: datetime
+class Diagnosis(JsonModel):
+    """Why one case of a run failed, and what to do about it."""
 
-    def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, "cause": self.cause, "evidence": self.evidence, "next_step": self.next_step}
+    name: str = Field(description="The case's name.")
+    cause: Cause
+    evidence: str = Field(description="What triage tried and saw, in words.")
+    next_step: str
+    # These two are stored, and are no part of the JSON.
+    position: int = Field(exclude=True)
+    made_at: datetime = Field(exclude=True)

@@ -1,23 +1,13 @@
-"""What evald remembers between runs, and what it has to say."""
+"""What evald remembers between runs: each case's history, and incidents."""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
-from evald.clock import iso
+from pydantic import Field
 
-EventType = Literal[
-    "cases.failed",
-    "cases.recovered",
-    "cases.errored",
-    "cases.still_failing",
-    "cases.removed",
-    "model.changed",
-    "run.errored",
-    "run.recovered",
-    "config.rejected",
-    "notify.test",
-]
+from evald.records.json_model import JsonModel, Timestamp
+
 # `fail` and `error` belong to one case. `run` belongs to a suite whose cases can't be graded.
 IncidentKind = Literal["fail", "error", "run"]
 
@@ -46,8 +36,23 @@ def history_for(stored: CaseHistory | None, *, identity: str, version: str) -> C
     return CaseHistory(case_identity=identity, last_good_run=stored.last_good_run)
 
 
+class IncidentReport(JsonModel):
+    """A case that keeps failing or getting no verdict, or a suite that has an outage."""
+
+    id: int
+    environment: str
+    suite: str
+    name: str | None = Field(description="The case's name. Null for the kind `run`.")
+    kind: IncidentKind = Field(description="`fail` and `error` are of one case, and `run` is an outage.")
+    reason: str
+    opened_at: Timestamp
+    closed_at: Timestamp | None
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Incident:
+    """An incident as it is stored. It lasts from the alert to the recovery."""
+
     environment: str
     suite: str
     # Empty for kind `run`.
@@ -59,59 +64,20 @@ class Incident:
     last_good_run: int | None = None
     # For kind `run`: the cases that could not be graded.
     ungraded: list[str] = field(default_factory=list)
+    # None until it is stored.
     id: int | None = None
     closed_at: datetime | None = None
 
-    def to_json(self) -> dict[str, Any]:
-        about = {"id": self.id, "environment": self.environment, "suite": self.suite, "name": self.name or None}
-        times = {"opened_at": iso(self.opened_at), "closed_at": iso(self.closed_at)}
-        return about | {"kind": self.kind, "reason": self.reason} | times
-
-
-@dataclass(frozen=True, slots=True)
-class Event:
-    type: EventType
-    timestamp: datetime
-    data: dict[str, Any]
-
-    def to_json(self) -> dict[str, Any]:
-        return {"type": self.type, "timestamp": iso(self.timestamp), "data": self.data}
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Delivery:
-    """One event on its way to one channel."""
-
-    seq: int
-    id: str
-    channel: str
-    type: EventType
-    environment: str | None
-    suite: str | None
-    data: dict[str, Any]
-    created_at: datetime
-    attempts: int
-    next_attempt_at: datetime
-    leased_until: datetime | None
-    state: Literal["pending", "sent", "given_up"]
-    ended_at: datetime | None
-    last_error: str | None
-
-    @property
-    def event(self) -> Event:
-        return Event(self.type, self.created_at, self.data)
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "id": self.id,
-            "channel": self.channel,
-            "type": self.type,
-            "suite": self.suite,
-            "run_id": self.data.get("run_id"),
-            "state": self.state,
-            "attempts": self.attempts,
-            "created_at": iso(self.created_at),
-            "next_attempt_at": iso(self.next_attempt_at) if self.state == "pending" else None,
-            "ended_at": iso(self.ended_at),
-            "last_error": self.last_error,
-        }
+    def report(self) -> IncidentReport:
+        """The stored incident as users see it."""
+        assert self.id is not None
+        return IncidentReport(
+            id=self.id,
+            environment=self.environment,
+            suite=self.suite,
+            name=self.name or None,
+            kind=self.kind,
+            reason=self.reason,
+            opened_at=self.opened_at,
+            closed_at=self.closed_at,
+        )

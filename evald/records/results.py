@@ -1,15 +1,17 @@
-"""What a run concluded about each case, and the sum of it."""
+"""What a run concluded about each case."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
+from pydantic import Field
+
+from evald.records.json_model import JsonModel, JsonNumber
 from evald.records.trials import CheckName, ErrorSource, Trial, Verdict
-from evald.stats import pass_hat_k, percentile
 
 CaseStatus = Literal["pass", "fail", "error", "skipped", "flaky"]
-# What the trials proved, which is what moves incidents. None means that they proved nothing.
+PASSED: tuple[CaseStatus, ...] = ("pass", "flaky")
+# What the trials proved, which is what opens and closes incidents. None means that they proved nothing.
 Finding = Literal["healthy", "failing"]
 
 
@@ -35,7 +37,7 @@ class Outcome:
     target_version: str | None = None
     model: str | None = None
     judge_model: str | None = None
-    # The kinds of check that the case has, parted by spaces.
+    # The kinds of check that the case has, separated by spaces.
     checks: str = ""
     # The median over its answered trials.
     duration_seconds: float | None = None
@@ -46,111 +48,134 @@ class Outcome:
 
     @property
     def passed(self) -> bool:
-        return self.status in ("pass", "flaky")
+        return self.status in PASSED
 
     @property
     def graded(self) -> bool:
         return self.status not in ("error", "skipped")
 
 
+class VerdictReport(JsonModel):
+    """What one check made of a trial."""
+
+    check: str
+    passed: bool | None = Field(description="Null if the check could not decide.")
+    reason: str
+    score: JsonNumber | None
+    detail: dict[str, Any] = Field(description="Its keys depend on the check.")
+
+
+class OutcomeReport(JsonModel):
+    """How a case ended in a run, without its answer."""
+
+    suite: str
+    name: str
+    status: CaseStatus
+    muted: bool
+    reason: str | None
+    evidence: str | None = Field(description="The counts behind the status, in words.")
+    trials: int
+    trials_passed: int
+    model: str | None
+    duration_seconds: float | None = Field(description="The median over its answered trials.")
+    input_tokens: int
+    output_tokens: int
+
+
+class CaseReport(OutcomeReport):
+    """A case's result in a run. The answer and verdicts are of the first trial that ended as the case did."""
+
+    duration_seconds: float = Field(description="The median over its answered trials, or else the time waited.")
+    tags: list[str]
+    passed: bool = Field(description="Whether its status is `pass` or `flaky`.")
+    attempts: int = Field(description="Over all of its trials, retries included.")
+    output: str | None
+    session_id: str | None
+    tools_called: list[str]
+    missing_tool_calls: list[str]
+    unexpected_tool_calls: list[str]
+    reliability_passed: bool | None = Field(description="Of the check of tool calls. Null if none decided.")
+    judge_passed: bool | None = Field(description="Null if no judge decided.")
+    judge_score: JsonNumber | None = Field(description="The lowest score that a judge gave.")
+    judge_reason: str | None
+    verdicts: list[VerdictReport]
+    timed_out: bool
+    skipped: bool
+    error: str | None = Field(description="The reason, if the case got no verdict.")
+
+
+def all_passed(verdicts: Iterable[Verdict]) -> bool | None:
+    """False if one of the verdicts failed. Otherwise None if there are none or one is undecided, and else True."""
+    marks = {verdict.passed for verdict in verdicts}
+    if False in marks:
+        return False
+    return True if marks == {True} else None
+
+
 @dataclass(frozen=True, slots=True)
 class CaseDetail:
+    """A case's outcome, with its tags and the trial that stands for it."""
+
     suite: str
     outcome: Outcome
     tags: Sequence[str] = ()
     trial: Trial | None = None
 
     def verdicts(self, *checks: CheckName) -> list[Verdict]:
+        """The verdicts of these checks in the shown trial."""
         return [verdict for verdict in self.trial.verdicts if verdict.check in checks] if self.trial else []
 
     def passed(self, *checks: CheckName) -> bool | None:
         """Whether these checks passed in the shown trial. None if the case has none of them, or one is undecided."""
-        marks = {verdict.passed for verdict in self.verdicts(*checks)}
-        return False if False in marks else True if marks == {True} else None
+        return all_passed(self.verdicts(*checks))
 
-    def to_json(self) -> dict[str, Any]:
-        outcome, trial = self.outcome, self.trial
+    @property
+    def duration_seconds(self) -> float:
+        """The median over the answered trials, or else how long the shown trial waited."""
+        if self.outcome.duration_seconds is not None:
+            return self.outcome.duration_seconds
+        return self.trial.duration_seconds if self.trial else 0.0
+
+    def report(self) -> CaseReport:
+        """The result as users see it."""
+        outcome = self.outcome
+        trial = self.trial
         transcript = trial.transcript if trial else None
+        calls = transcript.tool_calls if transcript else None
+        verdicts = trial.verdicts if trial else ()
         tools = next((verdict.detail for verdict in self.verdicts("tools")), {})
         judged = [verdict for verdict in self.verdicts("criteria", "accuracy") if verdict.passed is not None]
-        return {
-            "suite": self.suite,
-            "name": outcome.name,
-            "tags": list(self.tags),
-            "status": outcome.status,
-            "passed": outcome.passed,
-            "muted": outcome.muted,
-            "reason": outcome.reason,
-            "evidence": outcome.evidence,
-            "trials": outcome.trials,
-            "trials_passed": outcome.trials_passed,
-            "attempts": outcome.attempts,
-            "output": transcript and transcript.output,
-            "model": outcome.model,
-            "session_id": trial and trial.session_id,
-            "duration_seconds": outcome.duration_seconds if outcome.duration_seconds is not None else _waited(trial),
-            "input_tokens": outcome.input_tokens,
-            "output_tokens": outcome.output_tokens,
-            "tools_called": [call.name for call in (transcript and transcript.tool_calls) or ()],
-            "missing_tool_calls": tools.get("missing", []),
-            "unexpected_tool_calls": tools.get("unexpected", []),
-            "reliability_passed": self.passed("tools"),
-            "judge_passed": self.passed("criteria", "accuracy"),
-            "judge_score": min((verdict.score for verdict in judged if verdict.score is not None), default=None),
-            "judge_reason": " ".join(verdict.detail["reason"] for verdict in judged) or None,
-            "verdicts": [verdict.to_json() for verdict in trial.verdicts] if trial else [],
-            "timed_out": bool(trial and trial.timed_out),
-            "skipped": outcome.status == "skipped",
-            "error": None if outcome.graded else outcome.reason,
-        }
+        return CaseReport(
+            suite=self.suite,
+            name=outcome.name,
+            tags=list(self.tags),
+            status=outcome.status,
+            passed=outcome.passed,
+            muted=outcome.muted,
+            reason=outcome.reason,
+            evidence=outcome.evidence,
+            trials=outcome.trials,
+            trials_passed=outcome.trials_passed,
+            attempts=outcome.attempts,
+            output=transcript.output if transcript else None,
+            model=outcome.model,
+            session_id=trial.session_id if trial else None,
+            duration_seconds=self.duration_seconds,
+            input_tokens=outcome.input_tokens,
+            output_tokens=outcome.output_tokens,
+            tools_called=[call.name for call in calls or ()],
+            missing_tool_calls=tools.get("missing", []),
+            unexpected_tool_calls=tools.get("unexpected", []),
+            reliability_passed=self.passed("tools"),
+            judge_passed=self.passed("criteria", "accuracy"),
+            judge_score=min((verdict.score for verdict in judged if verdict.score is not None), default=None),
+            judge_reason=" ".join(verdict.detail["reason"] for verdict in judged) or None,
+            verdicts=[VerdictReport.model_validate(verdict, from_attributes=True) for verdict in verdicts],
+            timed_out=trial.timed_out if trial else False,
+            skipped=outcome.status == "skipped",
+            error=None if outcome.graded else outcome.reason,
+        )
 
-
-def _waited(trial: Trial | None) -> float:
-    return trial.duration_seconds if trial else 0.0
-
-
-@dataclass(slots=True)
-class SummaryBuilder:
-    """Adds up outcomes one at a time, so that they needn't all be kept."""
-
-    statuses: Counter[CaseStatus] = field(default_factory=Counter)
-    muted: int = 0
-    # Cases that keep the run from being green.
-    blocking: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    durations: list[float] = field(default_factory=list)
-    repeated: list[tuple[int, int]] = field(default_factory=list)
-
-    def add(self, outcomes: Iterable[Outcome], *, trials: int) -> None:
-        """`trials` is how many the run asked of each case."""
-        for outcome in outcomes:
-            self.statuses[outcome.status] += 1
-            self.muted += outcome.muted
-            self.blocking += not (outcome.passed or outcome.muted)
-            self.input_tokens += outcome.input_tokens
-            self.output_tokens += outcome.output_tokens
-            if outcome.duration_seconds is not None:
-                self.durations.append(outcome.duration_seconds)
-            if trials > 1:
-                self.repeated.append((outcome.trials_passed, trials))
-
-    def summary(self, *, broken: bool = False) -> dict[str, Any]:
-        """`broken` says that a run went wrong outside its cases, as when its teardown fails."""
-        total, passed = self.statuses.total(), self.statuses["pass"] + self.statuses["flaky"]
-        ordered = sorted(self.durations)
-        summary = {
-            "total": total,
-            "passed": passed,
-            "failed": total - passed,
-            "errored": self.statuses["error"],
-            "flaky": self.statuses["flaky"],
-            "skipped": self.statuses["skipped"],
-            "muted": self.muted,
-            "status": "PASS" if total and not self.blocking and not broken else "FAIL",
-            "latency_median_seconds": round(percentile(ordered, 0.5), 4) if ordered else None,
-            "latency_p95_seconds": round(percentile(ordered, 0.95), 4) if ordered else None,
-            "input_tokens": self.input_tokens,
-            "output_tokens": self.output_tokens,
-        }
-        return summary | {"pass_hat_k": pass_hat_k(self.repeated)} if self.repeated else summary
+    def to_json(self) -> dict[str, Any]:
+        """The report as plain JSON values."""
+        return self.report().to_json()

@@ -1,20 +1,62 @@
-"""A run, as it is asked for and as it is stored."""
+"""A run: as it is asked for, as it is stored, and as users see it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from evald.clock import iso
+from pydantic import Field
+
+from evald.records.changes import Change
+from evald.records.json_model import JsonModel, Timestamp
+from evald.records.results import CaseReport
+from evald.records.summaries import Summary
 
 Trigger = Literal["schedule", "manual", "api", "model_change"]
 RunState = Literal["queued", "running", "finished", "cancelled"]
 
 
+class SuiteKey(NamedTuple):
+    """A suite in one environment. Histories, incidents and totals are kept for each."""
+
+    suite: str
+    environment: str
+
+
+class RunReport(JsonModel):
+    """One run of a suite."""
+
+    id: str
+    suite: str
+    environment: str
+    trigger: Trigger
+    state: RunState
+    reason: str | None = Field(description="What its trigger gave as a reason, such as a deploy's version.")
+    tags: Sequence[str] = Field(description="It ran the cases that have any of these. Empty means all cases.")
+    schedule: str | None = Field(description="The key of the schedule that queued it.")
+    scheduled_for: Timestamp | None
+    missed_slots: int = Field(description="How many earlier slots of that schedule passed without a run.")
+    queued_at: Timestamp
+    started_at: Timestamp | None
+    finished_at: Timestamp | None
+    total: int = Field(description="How many cases it has.")
+    models: Sequence[str] = Field(description="The model ids in its replies.")
+    summary: Summary | None = Field(description="Null until it has ended.")
+    error: str | None = Field(description="What went wrong outside its cases, as when its setup fails.")
+
+
+class RunWithCases(RunReport):
+    """A run, with the cases that have concluded so far."""
+
+    cases: Sequence[CaseReport]
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunOptions:
+    """Which cases a run takes, and how it runs them."""
+
     confirm: bool = True
-    # Whether the run may open, close and teach incidents.
+    # Whether the run may open and close incidents, and add its results to each case's history.
     notify: bool = True
     trials: int | None = None
     timeout_seconds: float | None = None
@@ -24,6 +66,8 @@ class RunOptions:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunRequest:
+    """What is needed to queue a run."""
+
     suite: str
     environment: str
     trigger: Trigger
@@ -33,12 +77,18 @@ class RunRequest:
     scheduled_for: datetime | None = None
     missed_slots: int = 0
     idempotency_key: str | None = None
-    # For a `model_change` run: the changes that started it, as {"what", "before", "after"}.
-    model_changes: Sequence[dict[str, Any]] = ()
+    # For a `model_change` run: the changes that started it.
+    model_changes: Sequence[Change] = ()
+
+    @property
+    def suite_key(self) -> SuiteKey:
+        return SuiteKey(self.suite, self.environment)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Run(RunRequest):
+    """A run as it is stored."""
+
     # Rows refer to `seq`, which is small and ordered; users see `id`.
     seq: int
     id: str
@@ -56,9 +106,9 @@ class Run(RunRequest):
     claim: int = 0
     crash_count: int = 0
     cancel_requested: bool = False
-    # The teardowns that are owed if the worker dies now.
+    # The teardowns that must still be run if the worker dies now.
     pending_teardowns: dict[str, Any] = field(default_factory=dict)
-    summary: dict[str, Any] | None = None
+    summary: Summary | None = None
     # The model ids in its replies.
     models: Sequence[str] = ()
     error: str | None = None
@@ -67,23 +117,24 @@ class Run(RunRequest):
     def ended(self) -> bool:
         return self.state in ("finished", "cancelled")
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "id": self.id,
-            "suite": self.suite,
-            "environment": self.environment,
-            "trigger": self.trigger,
-            "state": self.state,
-            "reason": self.reason,
-            "tags": list(self.options.tags),
-            "schedule": self.schedule,
-            "scheduled_for": iso(self.scheduled_for),
-            "missed_slots": self.missed_slots,
-            "queued_at": iso(self.queued_at),
-            "started_at": iso(self.started_at),
-            "finished_at": iso(self.finished_at),
-            "total": self.total,
-            "models": list(self.models),
-            "summary": self.summary,
-            "error": self.error,
-        }
+    def report(self) -> RunReport:
+        """The run as users see it."""
+        return RunReport(
+            id=self.id,
+            suite=self.suite,
+            environment=self.environment,
+            trigger=self.trigger,
+            state=self.state,
+            reason=self.reason,
+            tags=list(self.options.tags),
+            schedule=self.schedule,
+            scheduled_for=self.scheduled_for,
+            missed_slots=self.missed_slots,
+            queued_at=self.queued_at,
+            started_at=self.started_at,
+            finished_at=self.finished_at,
+            total=self.total,
+            models=self.models,
+            summary=self.summary,
+            error=self.error,
+        )

@@ -7,7 +7,7 @@ from evald.errors import EvaldError
 
 
 def known_failures(file: Path) -> set[tuple[str | None, str]]:
-    """Suites and names. Agno's own report has no suites, so there the suite is None."""
+    """The suite and name of each case that didn't pass. Agno's own report has no suites, so there it is None."""
     try:
         cases = json.loads(file.read_bytes())["cases"]
         return {(case.get("suite"), case["name"]) for case in cases if not case["passed"]}

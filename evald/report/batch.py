@@ -3,35 +3,40 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-from evald.records.results import SummaryBuilder
+from evald.records.results import CaseReport
 from evald.records.runs import Run
+from evald.records.summaries import Summary, SummaryBuilder
 from evald.store.database import Database
 from evald.store.results import outcomes_of, stream_results
 
 
 @dataclass(frozen=True)
 class RunBatch:
+    """The ended runs of one command, as its reports need them."""
+
     database: Database
     runs: Sequence[Run]
 
     @property
     def is_broken(self) -> bool:
-        """Something went wrong outside the cases."""
+        """Whether something went wrong outside the cases."""
         return any(run.error or run.state == "cancelled" for run in self.runs)
 
     @cached_property
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
+        """The sum over all of the runs."""
         if len(self.runs) == 1 and self.runs[0].summary:
             return self.runs[0].summary
-        tally = SummaryBuilder()
+        builder = SummaryBuilder()
         for run in self.runs:
             with self.database.reading() as connection:
-                tally.add(outcomes_of(connection, run.seq), trials=run.options.trials or 1)
-        return tally.summary(broken=self.is_broken)
+                builder.add(outcomes_of(connection, run.seq), trials=run.options.trials or 1)
+        return builder.summary(broken=self.is_broken)
 
-    def cases(self, run: Run | None = None, *, not_passed: bool = False) -> Iterator[dict[str, Any]]:
-        for each in [run] if run else self.runs:
+    def cases(self, run: Run | None = None, *, not_passed: bool = False) -> Iterator[CaseReport]:
+        """The results of one run or of all, in order. With `not_passed`, only those whose status isn't `pass`."""
+        runs = [run] if run else self.runs
+        for each in runs:
             for result in stream_results(self.database, each, not_passed=not_passed):
-                yield result.to_json()
+                yield result.report()

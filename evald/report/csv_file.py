@@ -32,9 +32,10 @@ SHOWN_AS_WRITTEN = re.compile(r"(?:0|[1-9][0-9]{0,6})(?:\.[0-9]{0,2}[1-9])?|[1-9
 
 
 def as_text(text: str) -> str:
-    """With an apostrophe before whatever a spreadsheet would run or rewrite."""
+    """A text for a cell, with an apostrophe before whatever a spreadsheet would run or rewrite."""
     text = printable(text)
-    if len(units := text.encode("utf-16-le")) > 2 * MAX_CELL_UNITS:
+    units = text.encode("utf-16-le")
+    if len(units) > 2 * MAX_CELL_UNITS:
         text = f"{units[: 2 * MAX_CELL_UNITS].decode('utf-16-le', 'ignore')}… [cut from {len(text)} characters]"
     is_rewritten = WORDED.fullmatch(text) or (NUMERIC.fullmatch(text) and not SHOWN_AS_WRITTEN.fullmatch(text))
     return f"'{text}" if is_rewritten or FORMULA.match(text) else text
@@ -45,19 +46,22 @@ def _cell(value: Any) -> Any:
         return str(value).upper()
     if isinstance(value, float):
         return round(value, 4)
-    value = ", ".join(value) if isinstance(value, list) else value
+    if isinstance(value, list):
+        value = ", ".join(value)
     return as_text(value) if isinstance(value, str) else value
 
 
 def write_csv(results: Iterable[tuple[Run, CaseDetail]], file: BinaryIO) -> int:
-    """Returns the number of results. Without the byte-order mark, Excel reads the file in a legacy encoding."""
+    """Write a row for each result, and return how many there were."""
+    # Without the byte-order mark, Excel reads the file in a legacy encoding.
     writer = csv.writer(codecs.getwriter("utf-8-sig")(file), quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(RUN_COLUMNS + CASE_COLUMNS)
     written = 0
     for run, result in results:
-        case, started = result.to_json(), f"{run.started_at or run.queued_at:%Y-%m-%d %H:%M:%S}"
+        case = result.report()
+        started = f"{run.started_at or run.queued_at:%Y-%m-%d %H:%M:%S}"
         about = [run.id, started, run.state, as_text(run.environment), run.trigger]
-        writer.writerow(about + [_cell(case[column]) for column in CASE_COLUMNS])
+        writer.writerow(about + [_cell(getattr(case, column)) for column in CASE_COLUMNS])
         written += 1
     file.flush()
     return written

@@ -1,10 +1,11 @@
 """`--junit`, in the form that Jenkins, GitLab and GitHub's reporters read."""
 
-from typing import Any, TextIO
+from typing import TextIO
 from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
 
 from evald.clock import iso
+from evald.records.results import CaseReport
 from evald.records.runs import Run
 from evald.redact import printable
 from evald.report.batch import RunBatch
@@ -12,37 +13,45 @@ from evald.report.batch import RunBatch
 MAX_OUTPUT_CHARACTERS = 10_000
 
 
-def _problem_tag(case: dict[str, Any]) -> str | None:
-    # A case that the budget skipped keeps the run from being green, so it isn't JUnit's harmless `skipped`.
-    return (
-        None if case["passed"] else "skipped" if case["muted"] else "failure" if case["status"] == "fail" else "error"
-    )
+def _problem_tag(case: CaseReport) -> str | None:
+    if case.passed:
+        return None
+    if case.muted:
+        return "skipped"
+    # A case that the budget skipped keeps the run from passing, so it isn't JUnit's harmless `skipped`.
+    return "failure" if case.status == "fail" else "error"
 
 
-def _testcase(case: dict[str, Any]) -> Element:
-    names = {"classname": printable(case["suite"]), "name": printable(case["name"])}
-    element = Element("testcase", names, time=f"{case['duration_seconds']:.3f}")
+def _testcase(case: CaseReport) -> Element:
+    names = {"classname": printable(case.suite), "name": printable(case.name)}
+    element = Element("testcase", names, time=f"{case.duration_seconds:.3f}")
     if tag := _problem_tag(case):
-        reason = printable(f"{'muted: ' if case['muted'] else ''}{case['reason']}")
-        SubElement(element, tag, message=reason).text = "\n".join(filter(None, [reason, case["evidence"]]))
-    if case["output"]:
-        SubElement(element, "system-out").text = printable(case["output"][:MAX_OUTPUT_CHARACTERS])
+        reason = printable(f"muted: {case.reason}" if case.muted else str(case.reason))
+        SubElement(element, tag, message=reason).text = "\n".join(filter(None, [reason, case.evidence]))
+    if case.output:
+        SubElement(element, "system-out").text = printable(case.output[:MAX_OUTPUT_CHARACTERS])
     return element
 
 
 def _write_suite(batch: RunBatch, run: Run, file: TextIO) -> None:
-    tags = [_problem_tag(case) for case in batch.cases(run, not_passed=True)] + ["error"] * bool(run.error)
+    tags = [_problem_tag(case) for case in batch.cases(run, not_passed=True)]
+    tests = run.total
+    if run.error:
+        # The run's own error is reported as one more test.
+        tags.append("error")
+        tests += 1
     assert run.started_at and run.finished_at
     attributes = {
         "name": printable(run.suite),
-        "tests": run.total + bool(run.error),
+        "tests": tests,
         "failures": tags.count("failure"),
         "errors": tags.count("error"),
         "skipped": tags.count("skipped"),
         "time": f"{(run.finished_at - run.started_at).total_seconds():.3f}",
         "timestamp": (iso(run.started_at) or "")[:19],
     }
-    file.write(f"<testsuite {' '.join(f'{key}={quoteattr(str(value))}' for key, value in attributes.items())}>\n")
+    written = " ".join(f"{key}={quoteattr(str(value))}" for key, value in attributes.items())
+    file.write(f"<testsuite {written}>\n")
     for case in batch.cases(run):
         file.write(tostring(_testcase(case), encoding="unicode") + "\n")
     if run.error:
@@ -53,6 +62,7 @@ def _write_suite(batch: RunBatch, run: Run, file: TextIO) -> None:
 
 
 def write_junit(batch: RunBatch, file: TextIO) -> None:
+    """Write a test suite for each run, with a test for each case."""
     file.write('<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="evald">\n')
     for run in batch.runs:
         _write_suite(batch, run, file)

@@ -13,18 +13,21 @@ MAX_ROWS = 500
 
 
 def _code(text: str) -> str:
-    """Only inside a code span does GitHub make no mention, link or issue reference of a text."""
+    """A text as a code span. Only inside one does GitHub make no mention, link or issue reference of a text."""
     line = one_line(text, 400)
     fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
     # A table reads `\|` before the span does, and a backslash of the text's own before it would undo the escape.
     escaped = re.sub(r"(\\?)\|", lambda match: f"{match[1] and match[1] + ' '}\\|", line)
-    return f"{fence} {escaped} {fence}" if "`" in line else f"`{escaped}`" if line else ""
+    if "`" in line:
+        return f"{fence} {escaped} {fence}"
+    return f"`{escaped}`" if line else ""
 
 
 def write_markdown(batch: RunBatch, file: TextIO) -> None:
+    """Write the summary and a table of the cases, with those that didn't pass first."""
     summary = batch.summary
     lines = [
-        f"## Eval Summary: {summary['status']}",
+        f"## Eval Summary: {summary.status}",
         "",
         counts_in_words(summary) + ".",
         *measures_in_words(summary),
@@ -32,13 +35,13 @@ def write_markdown(batch: RunBatch, file: TextIO) -> None:
     ]
     lines += [f"- {_code(run.suite)}: {_code(run.error)}\n" for run in batch.runs if run.error]
     lines += ["| Suite | Case | Status | Trials passed | Reason |", "|---|---|---|--:|---|"]
-    failures_first = chain(batch.cases(not_passed=True), (case for case in batch.cases() if case["status"] == "pass"))
+    failures_first = chain(batch.cases(not_passed=True), (case for case in batch.cases() if case.status == "pass"))
     for case in islice(failures_first, MAX_ROWS):
-        status = case["status"].upper() + (" (muted)" if case["muted"] else "")
-        trials = f"{case['trials_passed']}/{case['trials']}"
-        lines.append(
-            f"| {_code(case['suite'])} | {_code(case['name'])} | {status} | {trials} | {_code(case['reason'] or '')} |"
-        )
-    if summary["total"] > MAX_ROWS:
-        lines += ["", f"{summary['total'] - MAX_ROWS} more cases are left out."]
+        status = case.status.upper()
+        if case.muted:
+            status += " (muted)"
+        trials = f"{case.trials_passed}/{case.trials}"
+        lines.append(f"| {_code(case.suite)} | {_code(case.name)} | {status} | {trials} | {_code(case.reason or '')} |")
+    if summary.total > MAX_ROWS:
+        lines += ["", f"{summary.total - MAX_ROWS} more cases are left out."]
     file.write("\n".join(lines) + "\n")

@@ -1,4 +1,4 @@
-"""What a run tells whoever watches it."""
+"""The interface through which a run reports its progress."""
 
 from evald.config.case import CaseConfig
 from evald.records.results import CaseDetail
@@ -6,12 +6,15 @@ from evald.subprocesses.process import OnEvent
 
 
 class Observer:
+    """Watches a run. This base class ignores everything."""
+
+    # If set, the run takes one case at a time.
     one_at_a_time = False
     # If set, an in-process agent streams its text and tool calls to it.
     on_event: OnEvent | None = None
 
     def trial_started(self, case: CaseConfig, number: int) -> None:
-        pass
+        """Called as a trial begins."""
 
     def case_stored(self, result: CaseDetail) -> None:
         """Called only once the result is in the database."""

@@ -27,16 +27,19 @@ MAX_PANEL_CALLS = 200
 
 
 def call_line(call: ToolCall, limit: int) -> Text:
+    """A tool call as one line, with each part cut to `limit` characters."""
     arguments = call.arguments if isinstance(call.arguments, dict) else {}
-    listed = ", ".join(f"{key}={preview(value, limit)}" for key, value in arguments.items()) or as_text(
-        call.arguments or ""
-    )
+    listed = ", ".join(f"{key}={preview(value, limit)}" for key, value in arguments.items())
+    if not listed:
+        listed = as_text(call.arguments or "")
     line = plain(f"{one_line(call.member, limit)}/" if call.member else "", "dim")
     line += plain(one_line(call.name, limit), "cyan")
     line += plain(f"({one_line(listed, limit)})")
     if call.status != "ok":
         line += plain(f" [{call.status}]", "red")
-    return line + plain(f" → {one_line(as_text(call.result), limit)}", "dim") if call.result is not None else line
+    if call.result is not None:
+        line += plain(f" → {one_line(as_text(call.result), limit)}", "dim")
+    return line
 
 
 def _calls_left_out(calls: Sequence[ToolCall], shown: int) -> list[Text]:
@@ -44,21 +47,29 @@ def _calls_left_out(calls: Sequence[ToolCall], shown: int) -> list[Text]:
 
 
 def _panel_text(text: str) -> Text:
-    left_out = len(text := sanitize(text)) - MAX_PANEL_CHARACTERS
+    text = sanitize(text)
+    left_out = len(text) - MAX_PANEL_CHARACTERS
     note = f"\nand {left_out} more characters" if left_out > 0 else ""
     return plain(text[:MAX_PANEL_CHARACTERS]) + plain(note, "dim")
 
 
 def verdict_line(verdict: Verdict) -> Text:
+    """A verdict as one line."""
     status = {True: "pass", False: "fail", None: "error"}[verdict.passed]
     return Text.assemble(status_text(status), " ", plain(f"{verdict.check}: {verdict.reason}"))
 
 
 def _heading(result: CaseDetail) -> Text:
     outcome = result.outcome
-    notes = [f"{outcome.duration_seconds:.2f} s"] if outcome.duration_seconds is not None else []
-    notes += [f"{outcome.attempts} attempts"] if outcome.attempts > outcome.trials else []
-    notes += [note for note in (outcome.evidence, "muted" if outcome.muted else None) if note]
+    notes = []
+    if outcome.duration_seconds is not None:
+        notes.append(f"{outcome.duration_seconds:.2f} s")
+    if outcome.attempts > outcome.trials:
+        notes.append(f"{outcome.attempts} attempts")
+    if outcome.evidence:
+        notes.append(outcome.evidence)
+    if outcome.muted:
+        notes.append("muted")
     return Text.assemble(
         status_text(outcome.status), " ", plain(outcome.name, "bold"), " ", plain(", ".join(notes), "dim")
     )
@@ -67,15 +78,22 @@ def _heading(result: CaseDetail) -> Text:
 def _verdict_lines(result: CaseDetail) -> list[Text]:
     verdicts = result.trial.verdicts if result.trial else ()
     lines = [verdict_line(verdict) for verdict in verdicts]
-    unsaid = result.outcome.reason or ""
+    rest_of_reason = result.outcome.reason or ""
     for verdict in verdicts:
-        unsaid = unsaid.replace(verdict.reason, "")
-    return [*lines, plain(unsaid.strip("; "), "magenta")] if unsaid.strip("; ") else lines
+        rest_of_reason = rest_of_reason.replace(verdict.reason, "")
+    rest_of_reason = rest_of_reason.strip("; ")
+    if rest_of_reason:
+        lines.append(plain(rest_of_reason, "magenta"))
+    return lines
 
 
 class CompactProgress(Observer):
+    """Shows a progress bar, and a few lines for each case as it concludes."""
+
     def __init__(self, console: Console, *, total: int) -> None:
-        self._console, self._shows_passes, self._shown = console, total <= MAX_CASES_SHOWN, 0
+        self._console = console
+        self._shows_passes = total <= MAX_CASES_SHOWN
+        self._shown = 0
         columns = (TextColumn("Running"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
         self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
         self._task = self._bar.add_task("", total=total)
@@ -108,7 +126,7 @@ class CompactProgress(Observer):
 
 
 class VerboseProgress(Observer):
-    """One case at a time, in full. An in-process Agno agent is shown as it works."""
+    """Shows one case at a time, in full. An in-process Agno agent is shown as it works."""
 
     one_at_a_time = True
 
@@ -140,7 +158,8 @@ class VerboseProgress(Observer):
     def _end_stream(self) -> None:
         if self._mid_line:
             self._console.print(plain(self._unprinted, "dim"), soft_wrap=True)
-        self._unprinted, self._mid_line = "", False
+        self._unprinted = ""
+        self._mid_line = False
 
     def trial_started(self, case: CaseConfig, number: int) -> None:
         self._end_stream()

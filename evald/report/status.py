@@ -1,13 +1,17 @@
-"""Where things stand: last and next runs, open incidents, undelivered alerts."""
+"""Reads and prints the status: last and next runs, open incidents and undelivered alerts."""
 
-from datetime import datetime
-from typing import Any
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import TypeVar
 
 from rich.console import Console
+from rich.text import Text
 from sqlalchemy import Connection
 
-from evald.clock import iso
 from evald.config.project import Project
+from evald.records.deliveries import DeliveryReport
+from evald.records.incidents import IncidentReport
+from evald.records.status import StatusReport, SuiteStatus
 from evald.redact import one_line
 from evald.report.summary import counts_in_words
 from evald.report.text import plain, status_text, table_of
@@ -15,77 +19,90 @@ from evald.store import daemon_state, incidents, outbox, runs
 from evald.store.schedules import is_enabled, schedule_states
 
 MAX_ROWS = 100
+T = TypeVar("T")
+TableRow = dict[str, str | Text]
 
 
-def read_status(connection: Connection, project: Project, *, now: datetime) -> dict[str, Any]:
-    states, unended, suites = schedule_states(connection), runs.unended_runs(connection), []
+def read_status(connection: Connection, project: Project, *, now: datetime) -> StatusReport:
+    """The status of the project's suites, and all that needs attention."""
+    states = schedule_states(connection)
+    unended = runs.unended_runs(connection)
+    suites = []
     for suite in project.suites.values():
         last = runs.last_finished_run(connection, suite.name, suite.environment)
         slots = [each.times.next_after(now) for each in suite.settings.schedules if is_enabled(states, suite, each)]
         suites.append(
-            {
-                "suite": suite.name,
-                "environment": suite.environment,
-                "last_run": last and last.to_json(),
-                "next_run": iso(min(filter(None, slots), default=None)),
-                "unended_runs": [run.to_json() for run in unended if run.suite == suite.name],
-            }
+            SuiteStatus(
+                suite=suite.name,
+                environment=suite.environment,
+                last_run=last.report() if last else None,
+                next_run=min(filter(None, slots), default=None),
+                unended_runs=[run.report() for run in unended if run.suite == suite.name],
+            )
         )
-    rejected = daemon_state.rejected_config(connection)
-    return {
-        "suites": suites,
-        "incidents": [each.to_json() for each in incidents.open_incidents(connection)],
-        "undelivered": [each.to_json() for each in outbox.undelivered(connection, limit=MAX_ROWS)],
-        "rejected_config": rejected and {"at": iso(rejected[0]), "faults": rejected[1]},
-    }
-
-
-def _time(moment: str | None, otherwise: str = "") -> str:
-    return moment[:19].replace("T", " ") if moment else otherwise
-
-
-def _suite_row(suite: dict[str, Any]) -> dict[str, Any]:
-    last = suite["last_run"]
-    return {
-        "Suite": suite["suite"],
-        "Last run (UTC)": _time(last and last["finished_at"], "never"),
-        "Result": status_text(last["summary"]["status"]) + f" {counts_in_words(last['summary'])}" if last else "",
-        "Now": ", ".join(sorted({run["state"] for run in suite["unended_runs"]})),
-        "Next run (UTC)": _time(suite["next_run"], "not scheduled"),
-    }
-
-
-def _incident_row(incident: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "Suite": f"{incident['suite']} on {incident['environment']}",
-        "Case": incident["name"] or "(the whole run)",
-        "Kind": incident["kind"],
-        "Since (UTC)": _time(incident["opened_at"]),
-        "Reason": one_line(incident["reason"], 160),
-    }
-
-
-def _delivery_row(delivery: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "Channel": delivery["channel"],
-        "Event": delivery["type"],
-        "Since (UTC)": _time(delivery["created_at"]),
-        "State": f"{delivery['state'].replace('_', ' ')}, tried {delivery['attempts']}×",
-        "Last error": one_line(delivery["last_error"] or "", 120),
-    }
-
-
-def print_status(console: Console, status: dict[str, Any], *, with_suites: bool = True) -> None:
-    sections = (
-        ("Suites", status["suites"], _suite_row),
-        ("Open incidents", status["incidents"], _incident_row),
-        ("Undelivered alerts", status["undelivered"], _delivery_row),
+    return StatusReport(
+        suites=suites,
+        incidents=[each.report() for each in incidents.open_incidents(connection)],
+        undelivered=[each.report() for each in outbox.undelivered(connection, limit=MAX_ROWS)],
+        rejected_config=daemon_state.rejected_config(connection),
     )
-    for title, items, row in sections if with_suites else sections[1:]:
-        console.print(table_of([row(item) for item in items[:MAX_ROWS]], title) if items else f"No {title.lower()}.")
-        console.print(f"{len(items) - MAX_ROWS} more are in --json.\n" if len(items) > MAX_ROWS else "")
-    if rejected := status["rejected_config"]:
-        console.print(
-            plain(f"The daemon rejected a reload at {_time(rejected['at'])} UTC, and kept its old config:", "red")
-        )
-        console.print(plain("\n".join(rejected["faults"])), soft_wrap=True)
+
+
+def _time(moment: datetime | None, otherwise: str = "") -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S}" if moment else otherwise
+
+
+def _suite_row(suite: SuiteStatus) -> TableRow:
+    last = suite.last_run
+    result = Text()
+    if last and last.summary:
+        result = status_text(last.summary.status) + f" {counts_in_words(last.summary)}"
+    return {
+        "Suite": suite.suite,
+        "Last run (UTC)": _time(last.finished_at if last else None, "never"),
+        "Result": result,
+        "Now": ", ".join(sorted({run.state for run in suite.unended_runs})),
+        "Next run (UTC)": _time(suite.next_run, "not scheduled"),
+    }
+
+
+def _incident_row(incident: IncidentReport) -> TableRow:
+    return {
+        "Suite": f"{incident.suite} on {incident.environment}",
+        "Case": incident.name or "(the whole run)",
+        "Kind": incident.kind,
+        "Since (UTC)": _time(incident.opened_at),
+        "Reason": one_line(incident.reason, 160),
+    }
+
+
+def _delivery_row(delivery: DeliveryReport) -> TableRow:
+    return {
+        "Channel": delivery.channel,
+        "Event": delivery.type,
+        "Since (UTC)": _time(delivery.created_at),
+        "State": f"{delivery.state.replace('_', ' ')}, tried {delivery.attempts}×",
+        "Last error": one_line(delivery.last_error or "", 120),
+    }
+
+
+def _print_section(console: Console, title: str, items: Sequence[T], row_of: Callable[[T], TableRow]) -> None:
+    if items:
+        console.print(table_of([row_of(item) for item in items[:MAX_ROWS]], title))
+    else:
+        console.print(f"No {title.lower()}.")
+    if len(items) > MAX_ROWS:
+        console.print(f"{len(items) - MAX_ROWS} more are in --json.")
+    console.print()
+
+
+def print_status(console: Console, status: StatusReport, *, with_suites: bool = True) -> None:
+    """Print the status as tables."""
+    if with_suites:
+        _print_section(console, "Suites", status.suites, _suite_row)
+    _print_section(console, "Open incidents", status.incidents, _incident_row)
+    _print_section(console, "Undelivered alerts", status.undelivered, _delivery_row)
+    if rejected := status.rejected_config:
+        heading = f"The daemon rejected a reload at {_time(rejected.at)} UTC, and kept its old config:"
+        console.print(plain(heading, "red"))
+        console.print(plain("\n".join(rejected.faults)), soft_wrap=True)

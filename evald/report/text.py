@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from evald.records.wording import count as count
 from evald.redact import printable
 
 STYLES = {"pass": "green", "flaky": "yellow", "fail": "red", "error": "magenta", "skipped": "dim"}
@@ -24,6 +25,7 @@ class _Console(Console):
 
 
 def new_console() -> Console:
+    """A console that reads no markup, and outlives a closed pipe."""
     console = _Console(highlight=False, markup=False, emoji=False)
     if not console.is_terminal:
         console.width = max(console.width, LOG_WIDTH)
@@ -31,19 +33,17 @@ def new_console() -> Console:
 
 
 def plain(text: object, style: str = "") -> Text:
+    """A value as text that is safe to print."""
     return Text(printable(str(text)), style=style)
 
 
 def status_text(status: str) -> Text:
+    """A status in capitals, in its colour."""
     return plain(status.upper(), STYLES.get(status.lower(), ""))
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def table_of(rows: Sequence[dict[str, Any]], title: str | None = None) -> Table:
-    """The first row's keys are the headings."""
+    """A table of these rows. The first row's keys are the headings."""
     table = Table(
         title=title and Text(title, "bold"), box=SIMPLE_HEAD, title_justify="left", pad_edge=False, show_edge=False
     )

@@ -2,39 +2,50 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, delete, select
 
-from evald.alerts import events
-from evald.alerts.events import NotifyContext
-from evald.store import outbox
+from evald.records.status import RejectedConfig
 from evald.store.sql import lock, upsert
 from evald.store.tables import daemon_state
+
+if TYPE_CHECKING:
+    from evald.alerts.events import NotifyContext
 
 REJECTED = "config.rejected"
 
 
-def rejected_config(connection: Connection) -> tuple[datetime, list[str]] | None:
+def rejected_config(connection: Connection) -> RejectedConfig | None:
     """When the last reload was refused and why, unless a good config has been loaded since."""
     row = connection.execute(select(daemon_state).where(daemon_state.c.name == REJECTED)).first()
-    return (row.noted_at, row.detail) if row else None
+    return RejectedConfig(at=row.noted_at, faults=row.detail) if row else None
+
+
+def lock_rejection(connection: Connection) -> None:
+    """Lock the stored rejection for the transaction."""
+    lock(connection, REJECTED)
+
+
+def save_rejection(connection: Connection, faults: list[str], *, now: datetime) -> None:
+    """Store that a reload was refused, and why."""
+    upsert(connection, daemon_state, [{"name": REJECTED, "noted_at": now, "detail": faults}])
 
 
 def reject_config(
-    connection: Connection, faults: Sequence[str], notify_context: NotifyContext, *, now: datetime
+    connection: Connection, faults: Sequence[str], notify_context: "NotifyContext", *, now: datetime
 ) -> None:
-    """Every process refuses the same file, and only the first one tells."""
-    lock(connection, REJECTED)
-    kept = list(faults[: events.MAX_CHANGES])
-    if (earlier := rejected_config(connection)) is None or earlier[1] != kept:
-        upsert(connection, daemon_state, [{"name": REJECTED, "noted_at": now, "detail": kept}])
-        outbox.add(connection, [events.config_rejected(kept, notify_context, now)], notify_context.channels)
+    """For callers that still import it from here."""
+    from evald.alerts import rejections
+
+    rejections.reject_config(connection, faults, notify_context, now=now)
 
 
 def accept_config(connection: Connection) -> None:
+    """Forget the last rejection, because a good config has been loaded."""
     connection.execute(delete(daemon_state).where(daemon_state.c.name == REJECTED))
 
 
 def prove_writable(connection: Connection, *, now: datetime) -> None:
-    """A full disk still answers reads."""
+    """Make a write, for the readiness probe. A full disk still answers reads."""
     upsert(connection, daemon_state, [{"name": "ready", "noted_at": now, "detail": {}}])

@@ -1,7 +1,6 @@
 """The latest diagnosis of each failed case of a run."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, fields
 
 from sqlalchemy import Connection, select
 
@@ -13,11 +12,13 @@ from evald.store.tables import diagnoses
 
 
 def save_diagnoses(connection: Connection, run: Run, found: Sequence[Diagnosis]) -> None:
+    """Store diagnoses, in place of any earlier ones of the same cases."""
     # Retention may have taken the run while it was being triaged.
     if get_run(connection, run.id):
-        upsert(connection, diagnoses, [asdict(each) | {"run": run.seq} for each in found])
+        upsert(connection, diagnoses, [dict(each) | {"run": run.seq} for each in found])
 
 
 def stored_diagnoses(connection: Connection, run: Run) -> list[Diagnosis]:
-    query = select(*(diagnoses.c[field.name] for field in fields(Diagnosis))).where(diagnoses.c.run == run.seq)
+    """A run's diagnoses, in the order of its cases."""
+    query = select(*(diagnoses.c[name] for name in Diagnosis.model_fields)).where(diagnoses.c.run == run.seq)
     return [Diagnosis(**row._asdict()) for row in connection.execute(query.order_by(diagnoses.c.position))]

@@ -39,6 +39,8 @@ c = eval_groups.c
 
 @dataclass(frozen=True, slots=True)
 class EvalRef:
+    """Where to find one row of /eval-runs: its run's `seq`, its case's position, and its group's keys."""
+
     run: int
     position: int
     eval_type: EvalType
@@ -49,6 +51,8 @@ class EvalRef:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class EvalFilter:
+    """Which rows of /eval-runs are wanted."""
+
     agent_id: str | None = None
     team_id: str | None = None
     model_id: str | None = None
@@ -56,10 +60,14 @@ class EvalFilter:
     eval_types: Collection[str] = ()
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        found = [c[key] == storable(value) for key in GROUP_KEYS[1:] if (value := getattr(self, key))]
+        """What a group must meet to pass the filter."""
+        ids = {"agent_id": self.agent_id, "team_id": self.team_id, "model_id": self.model_id}
+        found = [c[key] == storable(value) for key, value in ids.items() if value]
         if self.component:
             found.append(false() if self.component == "workflow" else c[f"{self.component}_id"].is_not(None))
-        return [*found, c.eval_type.in_(self.eval_types)] if self.eval_types else found
+        if self.eval_types:
+            found.append(c.eval_type.in_(self.eval_types))
+        return found
 
 
 def _agno_parts(connection: Connection, run: Run) -> dict[int, dict[str, Any]]:
@@ -69,13 +77,14 @@ def _agno_parts(connection: Connection, run: Run) -> dict[int, dict[str, Any]]:
 
 
 def add_eval_groups(connection: Connection, run: Run, outcomes: Sequence[Outcome]) -> None:
-    """Once for each run, as it ends."""
+    """Index a run's outcomes. Call it once, as the run ends."""
     targets = target_definitions(connection, {outcome.target_version for outcome in outcomes})
     # A target with a URL has no Agno cases, which spares most runs a read of all their definitions.
     parts = {} if all("url" in target for target in targets.values()) else _agno_parts(connection, run)
     groups: dict[tuple[str | None, ...], list[int]] = defaultdict(list)
     for outcome in outcomes:
-        target, part = targets.get(outcome.target_version, {}), parts.get(outcome.position, {})
+        target = targets.get(outcome.target_version, {})
+        part = parts.get(outcome.position, {})
         team = part.get("team_id") or target.get("team")
         agent = None if team else sanitize(part.get("agent_id") or target.get("agent") or outcome.target)
         for eval_type in dict.fromkeys(EVAL_TYPE_OF[check] for check in outcome.checks.split()):
@@ -97,11 +106,13 @@ def _ref(group: Any, position: int) -> EvalRef:
 
 
 def find_eval(connection: Connection, run: Run, position: int, eval_type: str) -> EvalRef | None:
+    """The row of this type for one case of a run, if it has one."""
     groups = _groups_of(connection, [run.seq]).values()
     return next((_ref(g, position) for g in groups if g.eval_type == eval_type and position in g.positions), None)
 
 
 def count_evals(connection: Connection, wanted: EvalFilter) -> int:
+    """How many rows pass the filter."""
     return int(connection.scalar(select(func.sum(c.size)).where(*wanted.conditions())) or 0)
 
 
@@ -113,9 +124,11 @@ def _page_by_name(
     kinds = alike.where(*wanted.conditions()).group_by(c.members).subquery()
     stands_for_them = and_(c.run == kinds.c.key // KEY_BASE, c.number == kinds.c.key % KEY_BASE)
     samples = select(runs.c.plan, c.members, kinds.c.groups, c.positions).join_from(kinds, eval_groups, stands_for_them)
-    counts, plans = {}, defaultdict[str, dict[str, set[int]]](dict)
+    counts = {}
+    plans: dict[str, dict[str, set[int]]] = defaultdict(dict)
     for plan, members, count, positions in connection.execute(samples.join(runs, runs.c.seq == c.run)):
-        counts[members], plans[plan][members] = count, set(positions)
+        counts[members] = count
+        plans[plan][members] = set(positions)
     planned = select(plan_cases.c.name, plan_cases.c.plan, plan_cases.c.position).where(plan_cases.c.plan.in_(plans))
     entries = sorted(connection.execute(planned).all(), key=itemgetter(0), reverse=descending)
 
@@ -141,6 +154,7 @@ def _page_by_name(
 def page_of_evals(
     connection: Connection, wanted: EvalFilter, *, sort_by: SortKey, descending: bool, offset: int, limit: int
 ) -> list[EvalRef]:
+    """One page of the rows that pass the filter."""
     if sort_by == "name":
         return _page_by_name(connection, wanted, descending=descending, offset=offset, limit=limit)
     # The two databases put NULL at different ends.

@@ -1,40 +1,50 @@
-"""Ends a run. Its summary, the incidents it moves and the alerts it causes are one transaction."""
+"""Stores the end of a run: a result for every case, its summary, and the sums that it adds to."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Select, select, update
 
-from evald.alerts.events import MAX_CASES, NotifyContext, run_events
-from evald.alerts.incidents import assess
 from evald.config.case import Mute
-from evald.records.results import CaseStatus, Outcome, SummaryBuilder
+from evald.records.results import CaseStatus, Outcome
 from evald.records.runs import Run
+from evald.records.summaries import SummaryBuilder
 from evald.redact import one_line
-from evald.store import incidents, model_versions, outbox
 from evald.store.eval_groups import add_eval_groups
-from evald.store.plans import plan_identities, planned_cases
+from evald.store.plans import planned_cases
 from evald.store.queue import jobs_of, update_if_claimed
 from evald.store.results import add_results, models_of, outcomes_of
-from evald.store.runs import get_run, run_from
+from evald.store.runs import run_from
 from evald.store.tables import runs
 from evald.store.totals import add_to_totals
+
+if TYPE_CHECKING:
+    from evald.alerts.finish import AlertRules as AlertRules
+    from evald.alerts.finish import finish_run as finish_run
+else:
+
+    def __getattr__(name):
+        """For callers that still import these two from here."""
+        if name not in ("AlertRules", "finish_run"):
+            raise AttributeError(name)
+        from evald.alerts import finish
+
+        return getattr(finish, name)
+
 
 # `evald run` says that it is alive every few seconds.
 ABANDONED_AFTER = timedelta(seconds=20)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class AlertRules:
-    """What the end of a run needs to know of the config."""
+@dataclass(frozen=True, slots=True)
+class EndedRun:
+    """A run that has just ended, with what was read to end it."""
 
-    notify_context: NotifyContext
-    # All of the suite's cases today. None if this process doesn't know the suite.
-    case_names: Collection[str] | None = None
-    floor: float = 0.0
-    watches_model: bool = False
+    run: Run
+    outcomes: Sequence[Outcome]
+    models_by_target: dict[str, list[str]]
 
 
 def _complete(connection: Connection, run: Run, status: CaseStatus, reason: str, now: datetime) -> list[Outcome]:
@@ -60,94 +70,55 @@ def _complete(connection: Connection, run: Run, status: CaseStatus, reason: str,
 
 
 def _close(connection: Connection, run: Run, outcomes: Sequence[Outcome], models: Collection[str]) -> Run:
-    """`run` has its final state, time and error."""
-    tally = SummaryBuilder()
-    tally.add(outcomes, trials=run.options.trials or 1)
-    summary = tally.summary(broken=run.error is not None or run.state == "cancelled")
-    changes = {"state": run.state, "finished_at": run.finished_at, "error": run.error}
-    closing = update(runs).where(runs.c.seq == run.seq).values(summary=summary, models=sorted(models), **changes)
+    """Store the summary of a run that has its final state, time and error."""
+    builder = SummaryBuilder()
+    builder.add(outcomes, trials=run.options.trials or 1)
+    summary = builder.summary(broken=run.error is not None or run.state == "cancelled")
+    closing = (
+        update(runs)
+        .where(runs.c.seq == run.seq)
+        .values(
+            state=run.state,
+            finished_at=run.finished_at,
+            error=run.error,
+            summary=summary.to_json(),
+            models=sorted(models),
+        )
+    )
     run = run_from(connection.execute(closing.returning(runs)).one())
     add_eval_groups(connection, run, outcomes)
     add_to_totals(connection, run)
     return run
 
 
-def _raise_alerts(
-    connection: Connection, run: Run, outcomes: Sequence[Outcome], rules: AlertRules, now: datetime
-) -> None:
-    incidents.lock_suite(connection, run.environment, run.suite)
-    case_histories = incidents.read_histories(connection, run.environment, run.suite)
-    assessment = assess(
-        run,
-        outcomes,
-        case_histories=case_histories,
-        identities=plan_identities(connection, run.plan),
-        incidents=incidents.open_incidents(connection, run.environment, run.suite),
-        case_names=rules.case_names,
-        floor=rules.floor,
-        now=now,
-    )
-    incidents.save_histories(connection, run.environment, run.suite, assessment.case_histories)
-    incidents.change_incidents(connection, closed=assessment.closed, opened=assessment.opened, now=now)
-    bad = assessment.failed + assessment.errored + list(assessment.new_outage.cases if assessment.new_outage else ())
-    last_good = {
-        o.name: good
-        for o in bad[:MAX_CASES]
-        if o.name in case_histories and (good := case_histories[o.name].last_good_run)
-    }
-    comparisons = incidents.compare_with_last_good(connection, run, bad, last_good) if last_good else {}
-    events = run_events(run, outcomes, assessment, comparisons, rules.notify_context, now)
-    outbox.add(connection, events, rules.notify_context.channels)
-
-
-def _end(
-    connection: Connection, run: Run, rules: AlertRules | None, *, error: str | None, cancelled: bool, now: datetime
-) -> Run:
+def _end(connection: Connection, run: Run, *, error: str | None, cancelled: bool, now: datetime) -> EndedRun:
     error = error and one_line(error, 1000)
     if cancelled:
         outcomes = _complete(connection, run, "skipped", error or "the run was cancelled", now)
     else:
         outcomes = _complete(connection, run, "error", error or "the run ended before this case", now)
-    models = models_of(connection, run)
+    models_by_target = models_of(connection, run)
+    models = {model for each in models_by_target.values() for model in each}
     ending = replace(run, state="cancelled" if cancelled else "finished", finished_at=now, error=error)
-    run = _close(connection, ending, outcomes, {model for each in models.values() for model in each})
-    if rules and run.options.notify and not cancelled:
-        _raise_alerts(connection, run, outcomes, rules, now)
-        for target, seen in models.items() if rules.watches_model else ():
-            where = (run.environment, run.suite, target)
-            model_versions.note(
-                connection, where, "replies", seen, now=now, already_tested=run.trigger == "model_change"
-            )
-    return run
+    return EndedRun(_close(connection, ending, outcomes, models), outcomes, models_by_target)
 
 
-def finish_run(
-    connection: Connection,
-    run: Run,
-    rules: AlertRules | None,
-    *,
-    error: str | None = None,
-    cancelled: bool = False,
-    now: datetime,
-) -> Run:
-    """For the run's holder. Safe to repeat."""
-    stored = get_run(connection, run.id)
-    if stored and stored.ended and stored.claim == run.claim:
-        return stored
+def end_claimed_run(connection: Connection, run: Run, *, error: str | None, cancelled: bool, now: datetime) -> EndedRun:
+    """End a run and its job, or raise LostClaim. `alerts.finish.finish_run` does this and queues the alerts."""
     update_if_claimed(connection, run)
     if run.job_id and (jobs := jobs_of(connection)):
         jobs.finish(run.job_id)
-    return _end(connection, run, rules, error=error, cancelled=cancelled, now=now)
+    return _end(connection, run, error=error, cancelled=cancelled, now=now)
 
 
 def cancel_run(connection: Connection, run: Run, *, now: datetime) -> Run:
-    """A run that waits ends now. One that is under way, or owes a teardown, is ended by its worker."""
+    """Cancel a run. A queued one ends now. One that is under way, or has a teardown pending, is left to a worker."""
     run = run_from(connection.execute(select(runs).where(runs.c.seq == run.seq).with_for_update()).one())
     if run.ended:
         return run
     connection.execute(update(runs).where(runs.c.seq == run.seq).values(cancel_requested=True))
     if run.state == "queued" and not run.pending_teardowns:
-        return _end(connection, run, None, error=None, cancelled=True, now=now)
+        return _end(connection, run, error=None, cancelled=True, now=now).run
     return replace(run, cancel_requested=True)
 
 
@@ -156,12 +127,13 @@ def _abandoned(now: datetime) -> Select[Any]:
 
 
 def any_abandoned(connection: Connection, *, now: datetime) -> bool:
+    """Whether the process of a foreground run is gone. It writes nothing."""
     return connection.execute(_abandoned(now).limit(1)).first() is not None
 
 
 def end_abandoned(connection: Connection, *, now: datetime) -> None:
-    """No one resumes a foreground run whose process is gone."""
+    """End the foreground runs whose processes are gone, because no one resumes them."""
     for row in connection.execute(_abandoned(now).with_for_update(skip_locked=True)).all():
         run = run_from(row)
         update_if_claimed(connection, run, claim=run.claim + 1)
-        _end(connection, run, None, error="its `evald run` was stopped before it ended", cancelled=True, now=now)
+        _end(connection, run, error="its `evald run` was stopped before it ended", cancelled=True, now=now)

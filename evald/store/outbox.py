@@ -7,36 +7,32 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, func, insert, or_, select, update
 
-from evald.channels.base import Channel
-from evald.channels.routing import channels_for
-from evald.records.incidents import Delivery, Event
+from evald.records.deliveries import Delivery
+from evald.records.events import Event, EventType
+from evald.records.runs import SuiteKey
 from evald.store.sql import lock
 from evald.store.tables import outbox
 
 c = outbox.c
-INCIDENT_EVENTS = ("cases.failed", "cases.errored", "cases.still_failing", "run.errored")
 # Only the oldest of a channel's rows may go, which keeps its order.
 IS_NEXT = c.seq.in_(select(func.min(c.seq)).where(c.state == "pending").group_by(c.channel))
 
 
-def add(connection: Connection, events: Sequence[Event], channels: Sequence[Channel]) -> None:
-    rows = [
-        {
-            "id": f"msg_{uuid.uuid4().hex}",
-            "channel": channel.name,
-            "type": event.type,
-            "environment": event.data["environment"],
-            "suite": event.data["suite"],
-            "data": event.data,
-            "state": "pending",
-            "created_at": event.timestamp,
-            "next_attempt_at": event.timestamp,
-        }
-        for event in events
-        for channel in channels_for(channels, event.type, event.data["suite"])
-    ]
-    if rows:
-        connection.execute(insert(outbox), rows)
+def add(connection: Connection, event: Event, channels: Sequence[str]) -> None:
+    """Queue an event for each of the named channels."""
+    if not channels:
+        return
+    row = {
+        "type": event.type,
+        "environment": event.data.environment,
+        "suite": event.data.suite,
+        "data": event.data.to_json(),
+        "state": "pending",
+        "created_at": event.timestamp,
+        "next_attempt_at": event.timestamp,
+    }
+    rows = [{"id": f"msg_{uuid.uuid4().hex}", "channel": channel, **row} for channel in channels]
+    connection.execute(insert(outbox), rows)
 
 
 def _is_due(now: datetime) -> list[ColumnElement[bool]]:
@@ -50,11 +46,10 @@ def next_tries(connection: Connection) -> dict[str, datetime]:
 
 
 def lease_next(connection: Connection, channel: str, *, now: datetime, until: datetime) -> Delivery | None:
-    """No one else sends to this channel until the lease ends or the delivery is settled."""
+    """Take a channel's next due delivery. No one else sends to it until the lease ends or the delivery is settled."""
     lock(connection, "outbox", channel)
-    if connection.scalar(
-        select(c.seq).where(c.state == "pending", c.channel == channel, c.leased_until > now).limit(1)
-    ):
+    under_way = select(c.seq).where(c.state == "pending", c.channel == channel, c.leased_until > now)
+    if connection.scalar(under_way.limit(1)):
         return None
     leased = update(outbox).where(c.channel == channel, c.state == "pending", *_is_due(now))
     row = connection.execute(leased.values(leased_until=until, attempts=c.attempts + 1).returning(outbox)).first()
@@ -66,33 +61,38 @@ def _settle(connection: Connection, delivery: Delivery, *conditions: ColumnEleme
 
 
 def mark_sent(connection: Connection, delivery: Delivery, *, now: datetime) -> None:
+    """Store that the channel has taken the delivery."""
     _settle(connection, delivery, state="sent", ended_at=now)
 
 
 def mark_failed(
     connection: Connection, delivery: Delivery, error: str, *, retry_at: datetime | None, now: datetime
 ) -> None:
-    """With no `retry_at`, the delivery is given up."""
+    """Store a failed attempt. With no `retry_at`, the delivery is given up."""
     changes = {"next_attempt_at": retry_at} if retry_at else {"state": "given_up", "ended_at": now}
     _settle(connection, delivery, c.state == "pending", c.attempts == delivery.attempts, last_error=error, **changes)
 
 
 def retry_all_now(connection: Connection, *, now: datetime, break_leases: bool) -> None:
+    """Make every pending delivery due, and with `break_leases` also those that another process had taken."""
     changes = {"leased_until": None} if break_leases else {}
     connection.execute(update(outbox).where(c.state == "pending").values(next_attempt_at=now, **changes))
 
 
 def retry_now(connection: Connection, channels: Sequence[str], *, now: datetime) -> None:
+    """Make the pending deliveries of the named channels due."""
     connection.execute(update(outbox).where(c.state == "pending", c.channel.in_(channels)).values(next_attempt_at=now))
 
 
 def undelivered(connection: Connection, *, limit: int = 100) -> list[Delivery]:
+    """The newest deliveries that are pending or given up."""
     query = select(outbox).where(c.state.in_(("pending", "given_up"))).order_by(c.seq.desc()).limit(limit)
     return [Delivery(**row._asdict()) for row in connection.execute(query)]
 
 
-def last_notified(connection: Connection, channel: str, environment: str, suite: str) -> datetime | None:
-    here = (c.suite == suite, c.channel == channel, c.environment == environment, c.type.in_(INCIDENT_EVENTS))
+def last_queued_at(connection: Connection, channel: str, key: SuiteKey, types: Sequence[EventType]) -> datetime | None:
+    """When an event of one of these types was last queued for this channel about this suite."""
+    here = (c.suite == key.suite, c.channel == channel, c.environment == key.environment, c.type.in_(types))
     moment: datetime | None = connection.scalar(
         select(c.created_at).where(*here).order_by(c.created_at.desc()).limit(1)
     )
@@ -100,5 +100,6 @@ def last_notified(connection: Connection, channel: str, environment: str, suite:
 
 
 def has_pending(connection: Connection, channel: str, suite: str) -> bool:
+    """Whether an event about this suite waits for this channel."""
     waiting = select(c.seq).where(c.state == "pending", c.channel == channel, c.suite == suite)
     return connection.scalar(waiting.limit(1)) is not None

@@ -6,25 +6,13 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Double, Subquery, Text, cast, func, select, type_coerce
 
-from evald.records.results import CaseStatus, Outcome
+from evald.records.comparisons import CaseStatusRow
+from evald.records.results import PASSED, CaseStatus, Outcome
 from evald.records.runs import Run
 from evald.store.plans import CHUNK
 from evald.store.results import outcomes_of
 from evald.store.sql import is_postgres
 from evald.store.tables import results
-from evald.store.timelines import PASSED
-
-
-class CaseStatusRow(NamedTuple):
-    """What became of a case in one run."""
-
-    name: str
-    status: CaseStatus
-    reason: str | None
-
-    @property
-    def passed(self) -> bool:
-        return self.status in PASSED
 
 
 class ResultPair(NamedTuple):
@@ -47,7 +35,7 @@ class ResultPair(NamedTuple):
     calls: str | None
 
     @property
-    def standing(self) -> CaseStatusRow:
+    def status_row(self) -> CaseStatusRow:
         return CaseStatusRow(self.name, self.status, self.reason)
 
 
@@ -57,8 +45,9 @@ def _tokens_per_trial(side: Subquery) -> ColumnElement[Any]:
 
 
 def pairs_of(connection: Connection, a: Run, b: Run) -> list[ResultPair]:
-    """In the order of `b`."""
-    old, new = (select(results).where(results.c.run == run.seq).subquery() for run in (a, b))
+    """Each case of `b` beside its result in `a`, in the order of `b`."""
+    old = select(results).where(results.c.run == a.seq).subquery()
+    new = select(results).where(results.c.run == b.seq).subquery()
     setting: list[ColumnElement[str]] = [
         func.coalesce(side.c[key], "") for side in (old, new) for key in ("model", "judge_model", "target_version")
     ]
@@ -69,9 +58,12 @@ def pairs_of(connection: Connection, a: Run, b: Run) -> list[ResultPair]:
         old.c.status.in_(PASSED),
         old.c.case_version != new.c.case_version,
         reduce(lambda text, part: text.concat("\n").concat(part), setting),
-        *(side.c.duration_seconds for side in (old, new)),
-        *map(_tokens_per_trial, (old, new)),
-        *(type_coerce(side.c.tools_called, Text) for side in (old, new)),
+        old.c.duration_seconds,
+        new.c.duration_seconds,
+        _tokens_per_trial(old),
+        _tokens_per_trial(new),
+        type_coerce(old.c.tools_called, Text),
+        type_coerce(new.c.tools_called, Text),
     )
     # PostgreSQL has no statistics of a new run, and may choose a quadratic loop for any join but a full one.
     joined = query.outerjoin_from(new, old, old.c.name == new.c.name, full=is_postgres(connection))
@@ -80,15 +72,15 @@ def pairs_of(connection: Connection, a: Run, b: Run) -> list[ResultPair]:
 
 
 def statuses_outside(connection: Connection, run: Run, names: Collection[str]) -> list[CaseStatusRow]:
-    """Of the run's other cases. `names` are all of that run."""
+    """How a run's cases ended, other than the named ones, which must all be of that run."""
     if len(names) == run.total:
         return []
     c = results.c
     rows = connection.execute(select(c.name, c.status, c.reason).where(c.run == run.seq).order_by(c.position))
-    return [CaseStatusRow._make(row) for row in rows if row[0] not in names]
+    return [CaseStatusRow(*row) for row in rows if row[0] not in names]
 
 
 def outcomes_named(connection: Connection, run: Run, names: Collection[str]) -> list[Outcome]:
-    """`names` may be more than a statement can take."""
+    """A run's outcomes with these names, which may be more than one statement can take."""
     found = outcomes_of(connection, run.seq, names if len(names) <= CHUNK else None)
     return [outcome for outcome in found if outcome.name in names]

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, fields
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, and_, func, select
 
@@ -20,16 +20,27 @@ from evald.store.tables import plan_cases, results, runs, trials
 PAGE = 200
 OUTCOME_FIELDS = [field.name for field in fields(Outcome)]
 OUTCOME_COLUMNS = [results.c[name] for name in OUTCOME_FIELDS]
+SAME_CASE = and_(trials.c.run == results.c.run, trials.c.position == results.c.position)
 PLAIN_TRIAL_FIELDS = [field.name for field in fields(Trial) if field.name not in ("transcript", "verdicts")]
-_outcome_values, _trial_values = attrgetter(*OUTCOME_FIELDS), attrgetter(*PLAIN_TRIAL_FIELDS)
+_outcome_values = attrgetter(*OUTCOME_FIELDS)
+_trial_values = attrgetter(*PLAIN_TRIAL_FIELDS)
 
 
 @dataclass(frozen=True, slots=True)
 class PlacedTrial:
+    """A trial to store, with its case's position in the run and the versions that it ran with."""
+
     position: int
     case_version: str
     target_version: str
     trial: Trial
+
+
+class RunOutcome(NamedTuple):
+    """A case's outcome, with the run that it is of."""
+
+    run: Run
+    outcome: Outcome
 
 
 def _tools_called(transcript: Transcript | None) -> list[str] | None:
@@ -60,7 +71,8 @@ def _shown_transcripts(
     known: dict[tuple[int, int | None], Transcript | None] = {
         (each.position, each.trial.number): each.trial.transcript for each in placed
     }
-    wanted, c = [(outcome.position, outcome.shown_trial) for outcome in outcomes], trials.c
+    c = trials.c
+    wanted = [(outcome.position, outcome.shown_trial) for outcome in outcomes]
     earlier = [key for key in wanted if key[1] is not None and key not in known]
     for start in range(0, len(earlier), PAGE):
         positions, numbers = zip(*earlier[start : start + PAGE], strict=True)
@@ -71,6 +83,7 @@ def _shown_transcripts(
 
 
 def add_results(connection: Connection, run: Run, placed: Sequence[PlacedTrial], outcomes: Sequence[Outcome]) -> None:
+    """Store trials and outcomes. It is safe to repeat."""
     insert_new(connection, trials, [_trial_row(run, each) for each in placed])
     rows = [
         dict(zip(OUTCOME_FIELDS, _outcome_values(outcome), strict=True), run=run.seq, tools_called=_tools_called(shown))
@@ -80,7 +93,7 @@ def add_results(connection: Connection, run: Run, placed: Sequence[PlacedTrial],
 
 
 def outcome_from(row: Sequence[Any]) -> Outcome:
-    """From a row that starts with OUTCOME_COLUMNS."""
+    """The outcome in a row that starts with OUTCOME_COLUMNS."""
     return Outcome(**dict(zip(OUTCOME_FIELDS, row, strict=False)))
 
 
@@ -93,6 +106,7 @@ def _trial_from(row: Row[Any]) -> Trial:
 
 
 def outcomes_of(connection: Connection, run: int, names: Collection[str] | None = None) -> list[Outcome]:
+    """The outcomes of the run with this `seq`, in order: all of them, or the named ones."""
     query = select(*OUTCOME_COLUMNS).where(results.c.run == run).order_by(results.c.position)
     if names is not None:
         query = query.where(results.c.name.in_([storable(name) for name in names]))
@@ -100,6 +114,7 @@ def outcomes_of(connection: Connection, run: int, names: Collection[str] | None 
 
 
 def trials_of(connection: Connection, run: int, position: int) -> list[Trial]:
+    """Every trial of one case of a run, in order."""
     query = select(trials).where(trials.c.run == run, trials.c.position == position).order_by(trials.c.number)
     return [_trial_from(row) for row in connection.execute(query)]
 
@@ -115,17 +130,16 @@ def case_results(
     positions = [outcome.position for outcome in outcomes]
     planned = select(plan_cases.c.position, plan_cases.c.tags).where(plan_cases.c.plan == run.plan)
     tags = {row.position: row.tags for row in connection.execute(planned.where(plan_cases.c.position.in_(positions)))}
-    is_shown = and_(
-        *(trials.c[key] == results.c[key] for key in ("run", "position")), trials.c.number == results.c.shown_trial
-    )
+    is_shown = and_(SAME_CASE, trials.c.number == results.c.shown_trial)
     found = select(trials).join(results, is_shown).where(trials.c.run == run.seq, trials.c.position.in_(positions))
     shown = {row.position: _trial_from(row) for row in connection.execute(found)}
-    return [CaseDetail(run.suite, o, tags.get(o.position, ()), shown.get(o.position)) for o in outcomes]
+    return [CaseDetail(run.suite, each, tags.get(each.position, ()), shown.get(each.position)) for each in outcomes]
 
 
 def stream_results(database: Database, run: Run, *, not_passed: bool = False) -> Iterator[CaseDetail]:
-    """A page at a time, so that neither memory nor a transaction is held for a whole large run."""
-    after, conditions = -1, [results.c.status != "pass"] if not_passed else []
+    """A run's results, read a page at a time so that neither memory nor a transaction is held for a large run."""
+    conditions = [results.c.status != "pass"] if not_passed else []
+    after = -1
     while True:
         with database.reading() as connection:
             page = case_results(connection, run, *conditions, after=after)
@@ -137,7 +151,7 @@ def stream_results(database: Database, run: Run, *, not_passed: bool = False) ->
 
 def case_history(
     connection: Connection, name: str, *, suite: str | None = None, limit: int, before: int | None = None
-) -> list[tuple[Run, Outcome]]:
+) -> list[RunOutcome]:
     """A case's results, newest first. `before` is a run's `seq`."""
     query = select(*OUTCOME_COLUMNS, runs.c.seq).join_from(runs, results).where(results.c.name == storable(name))
     if suite is not None:
@@ -146,7 +160,7 @@ def case_history(
         query = query.where(runs.c.seq < before)
     rows = connection.execute(query.order_by(runs.c.seq.desc()).limit(limit)).all()
     by_seq = runs_by_seq(connection, [row.seq for row in rows])
-    return [(by_seq[row.seq], outcome_from(row)) for row in rows]
+    return [RunOutcome(by_seq[row.seq], outcome_from(row)) for row in rows]
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,8 +184,7 @@ def progress_of(connection: Connection, run: Run) -> Progress:
 
 def models_of(connection: Connection, run: Run) -> dict[str, list[str]]:
     """The model ids in a run's replies, by target."""
-    same_case = and_(trials.c.run == results.c.run, trials.c.position == results.c.position)
-    query = select(results.c.target, trials.c.model).join_from(trials, results, same_case).distinct()
+    query = select(results.c.target, trials.c.model).join_from(trials, results, SAME_CASE).distinct()
     found: dict[str, list[str]] = {}
     for target, model in connection.execute(query.where(trials.c.run == run.seq, trials.c.model != "").limit(50)):
         found.setdefault(target, []).append(model)

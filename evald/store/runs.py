@@ -6,7 +6,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from evald.errors import EvaldError
-from evald.records.runs import Run, RunOptions
+from evald.records.changes import Change
+from evald.records.runs import Run, RunOptions, SuiteKey
+from evald.records.summaries import Summary
 from evald.redact import allow_name, preview, storable
 from evald.store.tables import runs
 
@@ -14,34 +16,39 @@ UNENDED = ("queued", "running")
 
 
 def run_from(row: Row[Any]) -> Run:
+    """The run in a whole row of the table."""
     fields = row._asdict()
     # The process may have no config that names them, and must still show them and link to them.
     allow_name(row.suite)
     allow_name(row.environment)
-    return Run(options=RunOptions(**fields.pop("options")), **fields)
+    fields["options"] = RunOptions(**row.options)
+    fields["model_changes"] = [Change.model_validate(change) for change in row.model_changes]
+    fields["summary"] = Summary.model_validate(row.summary) if row.summary else None
+    return Run(**fields)
 
 
 def runs_where(
     connection: Connection, *conditions: ColumnElement[bool], limit: int | None = None, offset: int = 0
 ) -> list[Run]:
-    """Newest first."""
+    """The runs that meet the conditions, newest first."""
     query = select(runs).where(*conditions).order_by(runs.c.seq.desc()).limit(limit).offset(offset)
     return [run_from(row) for row in connection.execute(query)]
 
 
 def get_run(connection: Connection, run_id: str) -> Run | None:
+    """The run with exactly this id."""
     return next(iter(runs_where(connection, runs.c.id == storable(run_id))), None)
 
 
 def run_with_key(connection: Connection, idempotency_key: str) -> Run | None:
+    """The run that was queued with this idempotency key."""
     return next(iter(runs_where(connection, runs.c.idempotency_key == idempotency_key)), None)
 
 
 def find_run(connection: Connection, start_of_id: str) -> Run:
     """A run by its id, or by enough of the id's start to tell it from the others."""
-    found = runs_where(
-        connection, runs.c.id.startswith(storable(start_of_id).strip().lower(), autoescape=True), limit=2
-    )
+    start = storable(start_of_id).strip().lower()
+    found = runs_where(connection, runs.c.id.startswith(start, autoescape=True), limit=2)
     if len(found) != 1:
         problem = "More than one run's id starts with" if found else "There is no run"
         raise EvaldError(f"{problem} {preview(start_of_id)}. `evald history` lists them.")
@@ -49,6 +56,7 @@ def find_run(connection: Connection, start_of_id: str) -> Run:
 
 
 def runs_by_seq(connection: Connection, seqs: Collection[int | None]) -> dict[int, Run]:
+    """Those of these runs that are still stored, by `seq`."""
     return {run.seq: run for run in runs_where(connection, runs.c.seq.in_({seq for seq in seqs if seq}))}
 
 
@@ -57,17 +65,34 @@ def _of_suite(suite: str | None) -> list[ColumnElement[bool]]:
 
 
 def list_runs(connection: Connection, *, suite: str | None = None, limit: int, offset: int = 0) -> list[Run]:
+    """A page of the runs of one suite or of all, newest first."""
     return runs_where(connection, *_of_suite(suite), limit=limit, offset=offset)
 
 
 def count_runs(connection: Connection, *, suite: str | None = None) -> int:
+    """How many runs one suite has, or all have."""
     return connection.scalar(select(func.count()).select_from(runs).where(*_of_suite(suite))) or 0
 
 
+def last_finished_runs(connection: Connection, key: SuiteKey, *, limit: int) -> list[Run]:
+    """A suite's finished runs, newest first."""
+    here = (runs.c.suite == key.suite, runs.c.environment == key.environment, runs.c.state == "finished")
+    return runs_where(connection, *here, limit=limit)
+
+
 def last_finished_run(connection: Connection, suite: str, environment: str) -> Run | None:
-    here = (runs.c.suite == suite, runs.c.environment == environment, runs.c.state == "finished")
-    return next(iter(runs_where(connection, *here, limit=1)), None)
+    """A suite's newest finished run."""
+    return next(iter(last_finished_runs(connection, SuiteKey(suite, environment), limit=1)), None)
+
+
+def model_changes_between(connection: Connection, earlier: Run, run: Run) -> list[Change]:
+    """The new models that the daemon saw for a run's suite, after an earlier run and up to this one."""
+    c = runs.c
+    here = (c.suite == run.suite, c.environment == run.environment, c.trigger == "model_change")
+    query = select(c.model_changes).where(*here, c.seq > earlier.seq, c.seq <= run.seq).order_by(c.seq)
+    return [Change.model_validate(change) for changes in connection.scalars(query) for change in changes]
 
 
 def unended_runs(connection: Connection) -> list[Run]:
+    """The runs that are queued or running, newest first."""
     return runs_where(connection, runs.c.state.in_(UNENDED))

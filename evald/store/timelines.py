@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, and_, case, func, select, text, tuple_
 
-from evald.records.results import Outcome
+from evald.records.results import PASSED
 from evald.records.runs import Run
 from evald.redact import storable
-from evald.store.results import OUTCOME_COLUMNS, outcome_from
+from evald.store.results import OUTCOME_COLUMNS, RunOutcome, outcome_from
 from evald.store.runs import runs_where
 from evald.store.sql import is_postgres
 from evald.store.tables import NOT_PASSED, plan_cases, results, runs
 
-PASSED = ("pass", "flaky")
 # Older runs are left out of a suite's ordering once it has read this many results.
 ROW_BUDGET = 20_000
 c = results.c
@@ -29,22 +28,27 @@ class SuiteScope:
     environment: str | None = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        here = [runs.c.environment == storable(self.environment)] if self.environment else []
-        return [runs.c.suite == storable(self.suite), *here]
+        """What a run must meet to be in the scope."""
+        conditions = [runs.c.suite == storable(self.suite)]
+        if self.environment:
+            conditions.append(runs.c.environment == storable(self.environment))
+        return conditions
 
 
 class Cell(NamedTuple):
+    """One case's result in one run, as much of it as a suite's grid shows."""
+
     status: str
     model: str | None
     case_version: str
 
 
-def finished_runs(connection: Connection, place: SuiteScope, *, limit: int, before: int | None = None) -> list[Run]:
-    """Newest first. `before` is a run's `seq`."""
+def finished_runs(connection: Connection, scope: SuiteScope, *, limit: int, before: int | None = None) -> list[Run]:
+    """The finished runs in a scope, newest first. `before` is a run's `seq`."""
     older = [runs.c.seq < before] if before else []
     # Written so that no planner takes the index of states, which nearly every run shares.
     is_finished = runs.c.state.not_in(("queued", "running", "cancelled"))
-    return runs_where(connection, *place.conditions(), is_finished, *older, limit=limit)
+    return runs_where(connection, *scope.conditions(), is_finished, *older, limit=limit)
 
 
 def _newest_of_each_plan(newest_first: Sequence[Run]) -> list[Run]:
@@ -65,7 +69,7 @@ def latest_statuses(connection: Connection, newest_first: Sequence[Run]) -> dict
 
 
 def planned_tags(connection: Connection, newest_first: Sequence[Run]) -> dict[str, Sequence[str]]:
-    """The cases of these runs, by name."""
+    """The tags of each case of these runs, by name."""
     tags: dict[str, Sequence[str]] = {}
     for run in reversed(_newest_of_each_plan(newest_first)):
         query = select(plan_cases.c.name, plan_cases.c.tags).filter_by(plan=run.plan).order_by(plan_cases.c.position)
@@ -75,11 +79,12 @@ def planned_tags(connection: Connection, newest_first: Sequence[Run]) -> dict[st
 
 def non_pass_counts(connection: Connection, newest_first: Sequence[Run]) -> Counter[str]:
     """In how many of these runs each case was anything but a plain pass."""
-    seqs, rows = [], 0
+    seqs = []
+    rows = 0
     for run in newest_first:
         if run.summary and rows < ROW_BUDGET:
             seqs.append(run.seq)
-            rows += run.summary["failed"] + run.summary["flaky"]
+            rows += run.summary.failed + run.summary.flaky
     return Counter(connection.scalars(select(c.name).where(c.run.in_(seqs), text(NOT_PASSED))).all())
 
 
@@ -92,6 +97,7 @@ def _named(connection: Connection, seqs: Collection[int], names: Collection[str]
 
 
 def cells(connection: Connection, seqs: Collection[int], names: Collection[str]) -> dict[tuple[int, str], Cell]:
+    """These cases' results in these runs, by the run's `seq` and the case's name."""
     query = select(c.run, c.name, *(c[field] for field in Cell._fields)).where(_named(connection, seqs, names))
     return {(run, name): Cell(*rest) for run, name, *rest in connection.execute(query).all()}
 
@@ -112,7 +118,7 @@ def _has_case(seq: ColumnElement[int], name: str, statuses: Collection[str] = ()
 
 def case_timeline(
     connection: Connection,
-    place: SuiteScope,
+    scope: SuiteScope,
     name: str,
     *,
     limit: int,
@@ -121,22 +127,26 @@ def case_timeline(
     after: int | None = None,
     before: int | None = None,
     oldest_first: bool = False,
-) -> list[tuple[Run, Outcome]]:
+) -> list[RunOutcome]:
     """A case's results. `after` and `before` are runs' `seq`, and neither is included."""
-    bounds = ([runs.c.seq > after] if after else []) + ([runs.c.seq < before] if before else [])
-    query = select(runs.c.seq).where(*place.conditions(), *bounds, _has_case(runs.c.seq, name, statuses))
+    query = select(runs.c.seq).where(*scope.conditions(), _has_case(runs.c.seq, name, statuses))
+    if after:
+        query = query.where(runs.c.seq > after)
+    if before:
+        query = query.where(runs.c.seq < before)
     ordered = query.order_by(runs.c.seq if oldest_first else runs.c.seq.desc()).limit(limit).offset(offset)
     seqs = connection.scalars(ordered).all()
     by_seq = {run.seq: run for run in runs_where(connection, runs.c.seq.in_(seqs))}
     rows = connection.execute(select(*OUTCOME_COLUMNS, c.run).where(_named(connection, seqs, [name])))
     outcomes = {row.run: outcome_from(row) for row in rows}
     # Retention may have taken a run between these reads.
-    return [(by_seq[seq], outcomes[seq]) for seq in seqs if seq in by_seq and seq in outcomes]
+    return [RunOutcome(by_seq[seq], outcomes[seq]) for seq in seqs if seq in by_seq and seq in outcomes]
 
 
-def count_case_results(connection: Connection, place: SuiteScope, name: str) -> int:
+def count_case_results(connection: Connection, scope: SuiteScope, name: str) -> int:
+    """How many results a case has in a scope."""
     # An ended run has a result for every case of its plan, so one run answers for all that share the plan.
     alike = case((runs.c.finished_at.is_(None), runs.c.id), else_=runs.c.plan)
-    query = select(func.max(runs.c.seq).label("seq"), func.count().label("runs")).where(*place.conditions())
+    query = select(func.max(runs.c.seq).label("seq"), func.count().label("runs")).where(*scope.conditions())
     groups = query.group_by(alike).subquery()
     return int(connection.scalar(select(func.sum(groups.c.runs)).where(_has_case(groups.c.seq, name))) or 0)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from sqlalchemy import Connection, func, select, update
 
-from evald.records.runs import Run
+from evald.records.runs import Run, SuiteKey
+from evald.records.summaries import Summary
 from evald.store.sql import insert_new
 from evald.store.tables import incidents, outbox, run_totals
 
@@ -14,7 +14,9 @@ c = run_totals.c
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Total:
+class RunTotal:
+    """The sums over a suite's runs that ended with one status, and the last of those runs."""
+
     suite: str
     environment: str
     # `pass`, `fail` or `cancelled`.
@@ -25,11 +27,17 @@ class Total:
     output_tokens: int
     last_ended_at: datetime
     last_seconds: float
-    last_summary: dict[str, Any]
+    last_summary: Summary
+
+    @property
+    def suite_key(self) -> SuiteKey:
+        return SuiteKey(self.suite, self.environment)
 
 
 @dataclass(frozen=True, slots=True)
 class Backlog:
+    """One channel's deliveries that are pending, or those that are given up."""
+
     channel: str
     state: str
     size: int
@@ -37,33 +45,43 @@ class Backlog:
 
 
 def add_to_totals(connection: Connection, run: Run) -> None:
-    """Once for each run, as it ends."""
+    """Add a run to its suite's sums. Call it once, as the run ends."""
     assert run.summary and run.finished_at
-    status = "cancelled" if run.state == "cancelled" else run.summary["status"].lower()
+    status = "cancelled" if run.state == "cancelled" else run.summary.status.lower()
     seconds = max((run.finished_at - (run.started_at or run.finished_at)).total_seconds(), 0)
     key = {"suite": run.suite, "environment": run.environment, "status": status}
-    last = {"last_ended_at": run.finished_at, "last_seconds": seconds, "last_summary": run.summary}
-    added = {"runs": 1, "seconds": seconds} | {name: run.summary[name] for name in ("input_tokens", "output_tokens")}
+    last = {"last_ended_at": run.finished_at, "last_seconds": seconds, "last_summary": run.summary.to_json()}
+    added = {
+        "runs": 1,
+        "seconds": seconds,
+        "input_tokens": run.summary.input_tokens,
+        "output_tokens": run.summary.output_tokens,
+    }
     insert_new(connection, run_totals, [key | last | dict.fromkeys(added, 0)])
     sums = {name: c[name] + amount for name, amount in added.items()}
     connection.execute(update(run_totals).filter_by(**key).values(sums | last))
 
 
-def totals(connection: Connection) -> list[Total]:
-    """The one that was added to last comes last."""
-    return [Total(**row._asdict()) for row in connection.execute(select(run_totals).order_by(c.last_ended_at))]
+def totals(connection: Connection) -> list[RunTotal]:
+    """Every total. The one that was added to last comes last."""
+    found = []
+    for row in connection.execute(select(run_totals).order_by(c.last_ended_at)):
+        fields = row._asdict()
+        fields["last_summary"] = Summary.model_validate(row.last_summary)
+        found.append(RunTotal(**fields))
+    return found
 
 
-def last_finished(found: list[Total]) -> dict[tuple[str, str], Total]:
-    """By suite and environment."""
-    return {(total.suite, total.environment): total for total in found if total.status != "cancelled"}
+def last_finished(found: list[RunTotal]) -> dict[SuiteKey, RunTotal]:
+    """For each suite, the total that its last finished run was added to."""
+    return {total.suite_key: total for total in found if total.status != "cancelled"}
 
 
-def open_incident_counts(connection: Connection) -> dict[tuple[str, str], int]:
-    """By suite and environment."""
-    place = (incidents.c.suite, incidents.c.environment)
-    query = select(*place, func.count()).where(incidents.c.closed_at.is_(None)).group_by(*place)
-    return {(suite, environment): count for suite, environment, count in connection.execute(query)}
+def open_incident_counts(connection: Connection) -> dict[SuiteKey, int]:
+    """How many incidents are open, for each suite that has any."""
+    key = (incidents.c.suite, incidents.c.environment)
+    query = select(*key, func.count()).where(incidents.c.closed_at.is_(None)).group_by(*key)
+    return {SuiteKey(suite, environment): count for suite, environment, count in connection.execute(query)}
 
 
 def backlogs(connection: Connection) -> list[Backlog]:

@@ -1,4 +1,4 @@
-"""Who may ask what. These are decisions only: `gate` applies them."""
+"""Who may ask what. These are decisions only: `RequestGuard` applies them."""
 
 import hmac
 from collections.abc import Mapping
@@ -17,6 +17,8 @@ SESSION_LENGTH = timedelta(days=14)
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
+    """The status and message with which a request is refused."""
+
     status: int
     message: str
 
@@ -27,10 +29,12 @@ OTHER_HOST = Refusal(403, "The request's Host is neither loopback nor that of EV
 
 
 def same_secret(given: str, wanted: str) -> bool:
+    """Whether two secrets are equal, compared in constant time."""
     return hmac.compare_digest(given.encode(errors="replace"), wanted.encode(errors="replace"))
 
 
 def cookie_name(settings: Settings) -> str:
+    """The name of the session's cookie."""
     # Cookies ignore ports, and two daemons on one host shouldn't sign each other out.
     return f"evald_session_{settings.port}"
 
@@ -40,11 +44,12 @@ def _signed(token: str, expiry: str) -> str:
 
 
 def new_session(token: str, *, now: datetime) -> str:
-    """It doesn't hold the token, it outlives a restart, and a new token ends it."""
+    """The value of a new session's cookie. It doesn't hold the token, outlives a restart, and ends with the token."""
     return _signed(token, str(int((now + SESSION_LENGTH).timestamp())))
 
 
 def is_session(cookie: str, token: str, *, now: datetime) -> bool:
+    """Whether a cookie was signed with this token and has not expired."""
     expiry = cookie.partition(".")[0]
     return same_secret(cookie, _signed(token, expiry)) and now.timestamp() < int(expiry)
 
@@ -68,20 +73,23 @@ def _is_from_another_site(headers: Mapping[str, str], settings: Settings) -> boo
         # Following a link is fine, since the page that held it can't read the answer.
         elsewhere = headers.get("sec-fetch-site") in ("cross-site", "same-site")
         return elsewhere and headers.get("sec-fetch-mode") != "navigate"
-    public, host = urlsplit(settings.url.lower()), headers.get("host", "").lower()
+    public = urlsplit(settings.url.lower())
+    host = headers.get("host", "").lower()
     # A browser leaves the default port out.
     address = public.netloc.removesuffix(":443" if public.scheme == "https" else ":80")
     return origin.lower() not in (f"http://{host}", f"https://{host}", f"{public.scheme}://{address}")
 
 
 def refusal(method: str, path: str, headers: Mapping[str, str], settings: Settings, *, now: datetime) -> Refusal | None:
+    """Why a request is refused, or None if it is allowed."""
     token = settings.api_token
     if path in PROBES or (token and _has_bearer(headers, token)):
         return None
     if not token and not _is_own_host(headers.get("host", ""), settings):
         return OTHER_HOST  # Another site may have pointed its own name at 127.0.0.1.
     if token and path != SIGN_IN:
-        if not is_session(cookie_parser(headers.get("cookie", "")).get(cookie_name(settings), ""), token, now=now):
+        cookies = cookie_parser(headers.get("cookie", ""))
+        if not is_session(cookies.get(cookie_name(settings), ""), token, now=now):
             return NO_TOKEN
         if method not in ("GET", "HEAD") and "origin" not in headers:
             return OTHER_SITE

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Self
 
 import structlog
 from fastapi import HTTPException
 from sqlalchemy import Connection
 
 from evald.clock import utc_now
-from evald.config.suite import Schedule, Suite
+from evald.config.suite import Suite
 from evald.records.runs import Run, RunOptions, RunRequest
+from evald.records.suites import ScheduleReport
 from evald.redact import one_line, preview, storable
 from evald.store import finish, queue, runs, schedules
 from evald.store.plans import Plan
@@ -22,33 +24,39 @@ log = structlog.get_logger()
 MAX_NAMES_IN_MESSAGE = 10
 
 
-@dataclass(frozen=True, slots=True)
-class ScheduleStatus:
-    """A schedule, and whether it is in force."""
-
-    suite: str
-    schedule: Schedule
-    override: bool | None
-    enabled: bool
-    next_run: datetime | None
-
-
-def schedule_statuses(
+def schedule_reports(
     suite: Suite, states: dict[tuple[str, str], ScheduleState], *, now: datetime
-) -> list[ScheduleStatus]:
-    found = []
+) -> list[ScheduleReport]:
+    """A suite's schedules, with their overrides and next runs."""
+    reports = []
     for schedule in suite.settings.schedules:
-        state, enabled = states.get((suite.name, schedule.key)), schedules.is_enabled(states, suite, schedule)
-        next_run = schedule.times.next_after(now) if enabled else None
-        found.append(ScheduleStatus(suite.name, schedule, state.enabled_override if state else None, enabled, next_run))
-    return found
+        state = states.get((suite.name, schedule.key))
+        enabled = schedules.is_enabled(states, suite, schedule)
+        reports.append(
+            ScheduleReport(
+                suite=suite.name,
+                key=schedule.key,
+                name=schedule.name,
+                cron=schedule.cron,
+                timezone=schedule.timezone,
+                description=schedule.times.in_words(),
+                tags=schedule.tags,
+                enabled=enabled,
+                enabled_in_file=schedule.enabled,
+                override=state.enabled_override if state else None,
+                next_run=schedule.times.next_after(now) if enabled else None,
+            )
+        )
+    return reports
 
 
-def next_run_of(switches: Sequence[ScheduleStatus]) -> datetime | None:
-    return min((switch.next_run for switch in switches if switch.next_run), default=None)
+def next_run_of(reports: Sequence[ScheduleReport]) -> datetime | None:
+    """The earliest next run of these schedules."""
+    return min((report.next_run for report in reports if report.next_run), default=None)
 
 
 def configured_suite(service: AppContext, name: str) -> Suite:
+    """The suite of this name in the config in force, or a 404."""
     suites = service.project().suites
     if name not in suites:
         raise HTTPException(404, f"There is no suite named {preview(name)}. {did_you_mean(name[:200], suites)}".strip())
@@ -56,6 +64,7 @@ def configured_suite(service: AppContext, name: str) -> Suite:
 
 
 def stored_run(connection: Connection, run_id: str) -> Run:
+    """The run with this id, or a 404."""
     if (run := runs.get_run(connection, run_id)) is None:
         raise HTTPException(
             404, f"There is no run {preview(run_id)}. Give its whole id. Retention may have removed it."
@@ -65,7 +74,8 @@ def stored_run(connection: Connection, run_id: str) -> Run:
 
 def _listed(names: Sequence[str]) -> str:
     more = len(names) - MAX_NAMES_IN_MESSAGE
-    return ", ".join(map(preview, names[:MAX_NAMES_IN_MESSAGE])) + (f" and {more} more" if more > 0 else "")
+    listed = ", ".join(map(preview, names[:MAX_NAMES_IN_MESSAGE]))
+    return f"{listed} and {more} more" if more > 0 else listed
 
 
 def _plan(suite: Suite, options: RunOptions) -> Plan:
@@ -78,12 +88,22 @@ def _plan(suite: Suite, options: RunOptions) -> Plan:
     return Plan(cases)
 
 
-def _asked(suite: str, tags: Sequence[str], names: Sequence[str], reason: str | None) -> object:
-    return suite, set(map(storable, tags)), set(names), one_line(reason or "", queue.MAX_REASON_LENGTH)
+@dataclass(frozen=True, slots=True)
+class _RequestIdentity:
+    """What two requests with one Idempotency-Key must agree on."""
+
+    suite: str
+    tags: set[str]
+    names: set[str]
+    reason: str
+
+    @classmethod
+    def of(cls, suite: str, tags: Sequence[str], names: Sequence[str], reason: str | None) -> Self:
+        return cls(suite, set(map(storable, tags)), set(names), one_line(reason or "", queue.MAX_REASON_LENGTH))
 
 
-def _repeated(run: Run, asked: object) -> Run:
-    if _asked(run.suite, run.options.tags, run.options.names, run.reason) != asked:
+def _repeated(run: Run, asked: _RequestIdentity) -> Run:
+    if _RequestIdentity.of(run.suite, run.options.tags, run.options.names, run.reason) != asked:
         raise HTTPException(422, f"This Idempotency-Key was used for a different request, which made run {run.id}.")
     return run
 
@@ -98,7 +118,8 @@ def start_run(
     idempotency_key: str | None = None,
     from_page: bool = False,
 ) -> Run:
-    asked = _asked(suite_name, tags, names, reason)
+    """Queue a run, or return the one that was queued with the same idempotency key."""
+    asked = _RequestIdentity.of(suite_name, tags, names, reason)
     key = storable(idempotency_key) if idempotency_key else None
     if key:
         # Before the config is consulted, since a reload may have removed what the first request selected.
@@ -122,6 +143,7 @@ def start_run(
 
 
 def cancel_run(service: AppContext, run_id: str) -> Run:
+    """Cancel a run, unless it has ended, and return it as it is then."""
     with service.database.writing() as connection:
         run = finish.cancel_run(connection, stored_run(connection, run_id), now=utc_now())
     log.info("run.cancel_requested", run_id=run.id, state=run.state)
@@ -129,9 +151,10 @@ def cancel_run(service: AppContext, run_id: str) -> Run:
     return run
 
 
-def switch_schedule(service: AppContext, suite_name: str, key: str, enabled: bool | None) -> ScheduleStatus:
-    """None hands the choice back to the file."""
-    suite, now = configured_suite(service, suite_name), utc_now()
+def switch_schedule(service: AppContext, suite_name: str, key: str, enabled: bool | None) -> ScheduleReport:
+    """Override whether a schedule is enabled. None removes the override."""
+    suite = configured_suite(service, suite_name)
+    now = utc_now()
     keys = [schedule.key for schedule in suite.settings.schedules]
     if key not in keys:
         raise HTTPException(404, f"`key`: the suite has no schedule {preview(key)}. It has {_listed(keys) or 'none'}.")
@@ -139,4 +162,4 @@ def switch_schedule(service: AppContext, suite_name: str, key: str, enabled: boo
         schedules.override(connection, suite.name, key, enabled, now=now)
         states = schedules.schedule_states(connection)
     log.info("schedule.switched", suite=suite.name, schedule=key, enabled=enabled)
-    return schedule_statuses(suite, states, now=now)[keys.index(key)]
+    return schedule_reports(suite, states, now=now)[keys.index(key)]

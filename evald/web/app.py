@@ -24,10 +24,12 @@ assets = APIRouter()
 
 @assets.get("/ui/live.js")
 async def script() -> Response:
+    """The script that keeps a page up to date."""
     return FileResponse(FOLDER / "static/live.js", media_type="text/javascript")
 
 
 def create_app(service: AppContext) -> FastAPI:
+    """The daemon's web app."""
     # FastAPI's own pages of docs load their scripts from a CDN.
     app = FastAPI(
         title="evald",
@@ -37,11 +39,13 @@ def create_app(service: AppContext) -> FastAPI:
         servers=[{"url": service.root}] if service.root else None,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.service, app.state.probe, app.state.triages = service, health.WriteProbe(service.database), {}
+    app.state.service = service
+    app.state.probe = health.WriteProbe(service.database)
+    app.state.triages = {}
     app.add_middleware(RequestGuard, service=service)
     handle_problems(app)
     app.include_router(health.router)
-    # The gate checks the token. This only tells /openapi.json of it.
+    # RequestGuard checks the token. This only puts it in /openapi.json.
     security = [Depends(HTTPBearer(auto_error=False))] if service.settings.api_token else []
     for routes in (runs, suites, alerts, eval_runs, metrics):
         app.include_router(routes.router, responses=REFUSALS, dependencies=security)

@@ -14,6 +14,8 @@ from evald.store.database import Database
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AppContext:
+    """The daemon's settings, database and config, for the routes."""
+
     settings: Settings
     database: Database
     # The config in force, which a reload replaces.

@@ -4,7 +4,7 @@ import json
 from datetime import datetime
 from typing import Any
 
-from evald.records.runs import Run
+from evald.records.runs import Run, RunReport
 from evald.redact import sanitize
 
 MAX_TEXT_LENGTH = 10_000
@@ -12,16 +12,21 @@ UNITS = ((86400, "day"), (3600, "hour"), (60, "minute"))
 
 
 def counted(number: int, noun: str) -> str:
+    """A number with its noun, such as `1,200 cases`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def distance(moment: datetime, *, now: datetime) -> str:
+    """How far a time is from now, such as `in 2 hours` or `3 days ago`."""
     seconds = (moment - now).total_seconds()
     span = next((counted(round(abs(seconds) / size), unit) for size, unit in UNITS if abs(seconds) >= size), None)
-    return f"in {span or 'under a minute'}" if seconds > 0 else f"{span} ago" if span else "just now"
+    if seconds > 0:
+        return f"in {span or 'under a minute'}"
+    return f"{span} ago" if span else "just now"
 
 
 def duration(seconds: float | None) -> str:
+    """Seconds in the unit that suits them, or a dash."""
     if seconds is None:
         return "–"
     if seconds < 1:
@@ -30,37 +35,33 @@ def duration(seconds: float | None) -> str:
 
 
 def amount(number: float | None) -> str:
+    """A whole number with thousands separators, or a dash."""
     return "–" if number is None else f"{number:,.0f}"
 
 
 def percent(share: float) -> str:
-    """Only all is 100%, and only none is 0%."""
-    return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
+    """A share as a percentage. Only all is 100%, and only none is 0%."""
+    if 0 < share < 1:
+        share = min(max(share, 0.01), 0.99)
+    return f"{share:.0%}"
 
 
 def clipped(text: str, limit: int = MAX_TEXT_LENGTH) -> str:
-    # Cleaned before it is cut, because half of a secret would no longer be recognized.
+    """A text cut to the limit, with a note of how much was left out."""
+    # Sanitized before it is cut, because half of a secret would no longer be recognized.
     text = sanitize(text)
     return text if len(text) <= limit else f"{text[:limit]}… ({counted(len(text) - limit, 'more character')})"
 
 
 def as_json(value: Any) -> str:
+    """A value as JSON, with its characters as they are."""
     return json.dumps(value, ensure_ascii=False)
 
 
-def cases_by_status(summary: dict[str, Any]) -> dict[str, int]:
-    """A summary's counts overlap, and these don't."""
-    return {
-        "fail": summary["failed"] - summary["errored"] - summary["skipped"],
-        "error": summary["errored"],
-        "skipped": summary["skipped"],
-        "flaky": summary["flaky"],
-        "pass": summary["passed"] - summary["flaky"],
-    }
-
-
-def standing(run: Run) -> str:
-    """One word for a run. One that isn't green, and yet has no wrong answer, is an `error`."""
+def run_status(run: Run | RunReport) -> str:
+    """One word for a run. One that didn't pass, and yet has no wrong answer, is an `error`."""
     if run.state != "finished" or run.summary is None:
         return run.state
-    return "pass" if run.summary["status"] == "PASS" else "fail" if cases_by_status(run.summary)["fail"] else "error"
+    if run.summary.status == "PASS":
+        return "pass"
+    return "fail" if run.summary.by_status["fail"] else "error"

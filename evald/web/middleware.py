@@ -30,7 +30,7 @@ HEADERS = {
 
 
 async def _read_body(request: Request) -> bytes | None:
-    """None if it is over the limit."""
+    """The request's body, or None if it is over the limit."""
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
@@ -39,17 +39,26 @@ async def _read_body(request: Request) -> bytes | None:
     return bytes(body)
 
 
-class RequestGuard:
-    def __init__(self, app: ASGIApp, service: AppContext) -> None:
-        self._app, self._service = app, service
+def _path_and_query(request: Request) -> str:
+    path = quote(request.scope["path"])
+    query = request.scope["query_string"].decode("latin-1")
+    return f"{path}?{query}" if query else path
 
-    def _turn_away(self, request: Request) -> Response | None:
-        path, settings = request.scope["path"], self._service.settings
-        if (refusal := access.refusal(request.method, path, request.headers, settings, now=utc_now())) is None:
+
+class RequestGuard:
+    """Refuses requests that aren't allowed or are too large, and adds the security headers to every reply."""
+
+    def __init__(self, app: ASGIApp, service: AppContext) -> None:
+        self._app = app
+        self._service = service
+
+    def _refuse(self, request: Request) -> Response | None:
+        path = request.scope["path"]
+        refusal = access.refusal(request.method, path, request.headers, self._service.settings, now=utc_now())
+        if refusal is None:
             return None
         if refusal.status == 401 and is_page(request) and "text/html" in request.headers.get("accept", ""):
-            query = request.scope["query_string"].decode("latin-1")
-            back = quote(path) + (f"?{query}" if query else "") if request.method == "GET" else None
+            back = _path_and_query(request) if request.method == "GET" else None
             return RedirectResponse(Links(self._service.root).to(access.SIGN_IN, next=back), 303)
         return problem(request, refusal.status, refusal.message)
 
@@ -63,13 +72,14 @@ class RequestGuard:
             await send(message)
 
         # A proxy may or may not take the path of EVALD_URL off.
-        if (root := self._service.root) and f"{scope['path']}/".startswith(f"{root}/"):
+        root = self._service.root
+        if root and f"{scope['path']}/".startswith(f"{root}/"):
             scope = {**scope, "path": scope["path"].removeprefix(root) or "/"}
         # Uptime monitors ask with HEAD. The server leaves the body out.
         if scope["method"] == "HEAD":
             scope = {**scope, "method": "GET"}
         request = Request(scope, receive)
-        if response := self._turn_away(request):
+        if response := self._refuse(request):
             return await response(scope, receive, send_with_headers)
         try:
             body = await _read_body(request)

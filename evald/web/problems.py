@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from evald.errors import EvaldError
 from evald.redact import sanitize_value
 from evald.store.database import DatabaseUnavailable
+from evald.web.api.schemas import ParameterProblem, Problem
 from evald.web.pages.render import render
 
 log = structlog.get_logger()
@@ -20,29 +21,33 @@ MAX_FAULTS = 20
 
 
 def is_page(request: Request) -> bool:
+    """Whether a request is for a page, and not for the API."""
     return bool(request.scope["path"] == "/" or request.scope["path"].startswith("/ui/"))
 
 
 def problem(
-    request: Request, status: int, detail: str | list[dict[str, Any]], headers: Mapping[str, str] | None = None
+    request: Request, status: int, detail: str | list[ParameterProblem], headers: Mapping[str, str] | None = None
 ) -> Response:
+    """The reply that refuses a request."""
     if is_page(request):
-        lines = [detail] if isinstance(detail, str) else [f"{fault['loc'][-1]}: {fault['msg']}" for fault in detail]
+        lines = [detail] if isinstance(detail, str) else [f"{fault.loc[-1]}: {fault.msg}" for fault in detail]
         response: Response = render(request, "problem", status, title=HTTPStatus(status).phrase, lines=lines)
     else:
-        response = JSONResponse({"detail": sanitize_value(detail)}, status)
+        response = JSONResponse(sanitize_value(Problem(detail=detail).model_dump()), status)
     response.headers.update({"WWW-Authenticate": "Bearer"} if status == 401 else headers or {})
     return response
 
 
-def _fault(error: dict[str, Any]) -> dict[str, Any]:
-    """Without the input, which may be large or a secret."""
+def _fault(error: dict[str, Any]) -> ParameterProblem:
+    """A validation error without its input, which may be large or a secret."""
     unparsed = isinstance(error.get("input"), bytes)
     message = "Send JSON, with `Content-Type: application/json`" if unparsed else error["msg"]
-    return {"type": error["type"], "loc": error["loc"], "msg": message}
+    return ParameterProblem(type=error["type"], loc=error["loc"], msg=message)
 
 
 def handle_problems(app: FastAPI) -> None:
+    """Make the app answer each kind of error with its status, and no traceback."""
+
     @app.exception_handler(HTTPException)
     async def refused(request: Request, error: HTTPException) -> Response:
         return problem(request, error.status_code, error.detail, error.headers)

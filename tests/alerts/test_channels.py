@@ -11,13 +11,14 @@ from hypothesis import strategies as st
 
 from evald.alerts import events
 from evald.alerts.events import NotifyContext
+from evald.alerts.removals import close_removed
 from evald.channels import CHANNELS
-from evald.channels.message import HEADLINES
 from evald.channels.notification import Notification
 from evald.clock import utc_now
 from evald.config.faults import ConfigError
-from evald.records.incidents import Event, EventType
-from evald.store import incidents
+from evald.records.events import EVENT_MODELS, Event, EventType
+from evald.records.runs import SuiteKey
+from evald.records.summaries import SummaryBuilder
 from tests.alerts.watched import BASE_URL
 
 READ_BY_PEOPLE = ["slack", "discord", "teams", "pagerduty"]
@@ -49,16 +50,19 @@ def render(kind, event):
 
 
 def alert(text="t was never executed", *, count=1, kind="cases.failed", **more):
-    data = events.test_event(AUDIENCE, utc_now()).data | {
+    data = events.test_event(AUDIENCE, utc_now()).data.to_json() | {
+        "trigger": "api",
+        "since": utc_now(),
+        "faults": [text],
         "suite": "suite",
         "environment": "test",
         "reason": None,
-        "summary": {"passed": 0, "total": count, "status": "FAIL"},
-        "cases": [{"name": f"case_{n}", "status": "fail", "reason": text} for n in range(count)],
+        "summary": SummaryBuilder().summary().to_json() | {"total": count, "failed": count},
+        "cases": [{"name": f"case_{n}", "status": "fail", "reason": text, "since": utc_now()} for n in range(count)],
         "changes": [{"what": "model", "before": "m1", "after": text}],
         "still_open": count,
     }
-    return Event(kind, utc_now(), data | more)
+    return Event(type=kind, timestamp=utc_now(), data=data | more)
 
 
 def units(text):
@@ -86,7 +90,8 @@ def assert_within_limits(kind, body):
 
 def test_every_type_of_channel_can_be_loaded_and_every_event_has_words():
     assert {kind for kind, model in CHANNELS.items() if not model.__abstractmethods__} >= {"webhook", *READ_BY_PEOPLE}
-    assert set(HEADLINES) == set(get_args(EventType))
+    assert set(EVENT_MODELS) == set(get_args(EventType))
+    assert not any(model.__abstractmethods__ for model in EVENT_MODELS.values())
 
 
 def test_a_regression_reaches_each_service_in_its_shape_with_all_that_is_needed_to_act(watched, new_server):
@@ -142,8 +147,9 @@ def test_every_event_fits_every_service_whatever_its_texts(seed, event_type):
 
 
 @pytest.mark.parametrize("kind", READ_BY_PEOPLE)
-def test_agent_text_can_mention_no_one_and_link_nowhere(kind):
-    (body,) = render(kind, alert(HOSTILE, reason=HOSTILE))
+@pytest.mark.parametrize("event_type", ["cases.failed", "run.errored", "config.rejected"])
+def test_agent_text_can_mention_no_one_and_link_nowhere(kind, event_type):
+    (body,) = render(kind, alert(HOSTILE, kind=event_type, reason=HOSTILE))
 
     assert "evil.test" in body.decode()
     for live in ("@everyone", "@here", "<!", "<@", "<at>", "click](", "://evil", "www.evil", "{{DATE", r"\n# "):
@@ -186,7 +192,9 @@ def test_a_page_stays_open_until_its_last_case_is_well_and_an_outage_has_its_own
     ]
 
 
-@pytest.mark.parametrize(("left", "still_paged"), [({("test", "suite"): {"b"}}, 1), ({}, 0)], ids=["case", "suite"])
+@pytest.mark.parametrize(
+    ("left", "still_paged"), [({SuiteKey("suite", "test"): {"b"}}, 1), ({}, 0)], ids=["case", "suite"]
+)
 def test_removal_resolves_the_pages_that_nothing_else_would(watched, left, still_paged):
     routed = ["cases.failed", "cases.recovered", "run.errored", "run.recovered"]
     watched.configure(channel("pagerduty", watched.receiver.url, events=routed))
@@ -194,7 +202,7 @@ def test_removal_resolves_the_pages_that_nothing_else_would(watched, left, still
         watched.behave(a=a, b=b)
         watched.night()
 
-    watched.write(incidents.close_removed, left, watched.notify_context(), now=utc_now())
+    watched.write(close_removed, left, watched.notify_context(), now=utc_now())
     watched.deliver()
 
     last_action = {request.json["dedup_key"]: request.json["event_action"] for request in watched.receiver.requests}

@@ -1,7 +1,7 @@
 import json
 
+from evald.alerts.rejections import reject_config
 from evald.clock import utc_now
-from evald.store import daemon_state
 from tests.support.servers import Reply, in_turn
 from tests.support.waiting import free_port
 
@@ -80,7 +80,7 @@ def test_trigger_waits_exits_as_run_does_and_only_scheduled_runs_send_a_heartbea
 def test_status_still_shows_incidents_and_the_rejection_while_the_config_is_broken(watched):
     watched.behave(a="F")
     watched.night()
-    watched.write(daemon_state.reject_config, ["the daemon's own words"], watched.notify_context(), now=utc_now())
+    watched.write(reject_config, ["the daemon's own words"], watched.notify_context(), now=utc_now())
     watched.configure(misspelt=1)
 
     done = watched.workspace.evald("status")

@@ -58,7 +58,7 @@ def test_a_pass_costs_one_trial_and_a_stray_failure_is_flaky_and_tells_no_one(wa
     ran = watched.night()
 
     assert (ran.statuses, ran.events, ran.cases["b"]["trials"]) == ({"a": "flaky", "b": "pass"}, [], 1)
-    assert (ran.run.summary["status"], ran.run.summary["flaky"]) == ("PASS", 1)
+    assert (ran.run.summary.status, ran.run.summary.flaky) == ("PASS", 1)
     assert watched.case_histories()["a"].record == SOLID + "F" + "P" * (ran.cases["a"]["trials"] - 1)
 
 
@@ -187,7 +187,7 @@ def test_a_failure_that_errors_keep_from_being_confirmed_is_told_as_such_on_the_
         nights.append(watched.night())
 
     assert [ran.event_types for ran in nights] == [[], ["cases.errored"]]
-    assert nights[0].run.summary["status"] == "FAIL"
+    assert nights[0].run.summary.status == "FAIL"
 
 
 def test_a_forbidden_call_is_never_excused_as_flaky(watched):

@@ -2,8 +2,10 @@ from datetime import timedelta
 
 import pytest
 
+from evald.alerts import reminders
+from evald.alerts.removals import close_removed
 from evald.clock import utc_now
-from evald.store import incidents, reminders, tables
+from evald.store import tables
 from tests.alerts.watched import BASE_URL, names
 from tests.support.servers import Reply, answer, completion, in_turn
 from tests.support.workspace import case
@@ -18,8 +20,8 @@ def mute(days):
 def remind(watched, after):
     """The reminders that come of looking this much later."""
     before, now, notify_context = len(watched.deliveries()), utc_now() + after, watched.notify_context()
-    for environment, suite in watched.write(reminders.suites_to_remind_of, notify_context, now=now):
-        watched.write(reminders.queue_reminders, environment, suite, notify_context, muted=(), now=now)
+    for key in watched.write(reminders.suites_to_remind_of, notify_context, now=now):
+        watched.write(reminders.queue_reminders, key, notify_context, muted=(), now=now)
     return watched.deliveries()[before:]
 
 
@@ -95,7 +97,7 @@ def test_a_removed_suite_closes_all_of_its_incidents_without_a_run(watched_on_bo
         watched.night()
     assert watched.open_incidents() == [("", "run"), ("a", "fail")]
 
-    watched.write(incidents.close_removed, {}, watched.notify_context(), now=utc_now())
+    watched.write(close_removed, {}, watched.notify_context(), now=utc_now())
 
     (told,) = watched.deliveries()
     assert (names(told.data), told.data["suite_removed"], watched.open_incidents()) == (["a"], True, [])
@@ -202,7 +204,7 @@ def test_a_muted_case_runs_and_tells_no_one_until_the_mute_expires(watched):
     watched.suite(case("a", mute=mute(days=-2)), "b")
 
     assert (muted.cases["a"]["status"], muted.cases["a"]["muted"], muted.cases["a"]["trials"]) == ("fail", True, 1)
-    assert (muted.events, muted.run.summary["status"]) == ([], "PASS")
+    assert (muted.events, muted.run.summary.status) == ([], "PASS")
     assert watched.night().event_types == ["cases.failed"]
 
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from evald.alerts.events import NotifyContext
 from evald.daemon.notifier import Notifier
-from evald.records.incidents import CaseHistory, Delivery
+from evald.records.deliveries import Delivery
+from evald.records.incidents import CaseHistory
 from evald.store import incidents
 from evald.store.tables import outbox
 from evald.transport.http import HttpClient

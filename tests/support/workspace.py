@@ -189,7 +189,7 @@ class Workspace:
             with database.reading() as connection:
                 rows = connection.execute(outbox.select().order_by(outbox.c.seq)).all()
             events = [(row.type, row.data) for row in rows if row.created_at == run.finished_at]
-            return Ran(run, {r.outcome.name: r.to_json() for r in stream_results(database, run)}, events)
+            return Ran(run, {r.outcome.name: r.report().to_json() for r in stream_results(database, run)}, events)
 
     def night(self, name="suite", **options):
         """As the daemon would run it."""

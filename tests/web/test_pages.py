@@ -3,8 +3,9 @@ import re
 
 from evald import redact
 from evald.alerts.events import NotifyContext
+from evald.alerts.rejections import reject_config
 from evald.clock import utc_now
-from evald.store import daemon_state, outbox
+from evald.store import outbox
 from tests.support.servers import Reply, answer, in_turn
 from tests.support.workspace import case
 
@@ -78,9 +79,7 @@ def test_home_shows_a_rejected_config_and_a_failed_delivery(workspace, web):
     workspace.suite([case("a")])
     client, now = web(workspace), utc_now()
     with workspace.database() as database, database.writing() as connection:
-        daemon_state.reject_config(
-            connection, ["a.yaml:3: unknown key"], NotifyContext(workspace.load().channels, ""), now=now
-        )
+        reject_config(connection, ["a.yaml:3: unknown key"], NotifyContext(workspace.load().channels, ""), now=now)
         outbox.mark_failed(
             connection, outbox.lease_next(connection, "ops", now=now, until=now), "HTTP 410", retry_at=None, now=now
         )

@@ -1,3 +1,5 @@
+"""`evald compare`."""
+
 import click
 
 from evald.command_line.common import config_option, json_option, open_database, print_json, start
@@ -18,8 +20,10 @@ def command(a: str, b: str, as_json: bool) -> None:
     from evald.store.runs import find_run
 
     with open_database(start()).reading() as connection:
-        comparison = compare_runs(connection, find_run(connection, a), find_run(connection, b))
-    warn_of_unlike_runs(comparison.a, comparison.b)
+        before = find_run(connection, a)
+        after = find_run(connection, b)
+        comparison = compare_runs(connection, before, after)
+    warn_of_unlike_runs(before, after)
     if as_json:
         print_json(comparison.to_json())
     else:

@@ -1,3 +1,5 @@
+"""`evald history`."""
+
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,6 +11,7 @@ from evald.command_line.common import config_option, json_option, open_database,
 from evald.errors import EvaldError
 
 if TYPE_CHECKING:
+    from evald.records.json_model import JsonModel
     from evald.records.results import CaseDetail
     from evald.records.runs import Run
     from evald.store.database import Database
@@ -23,33 +26,47 @@ def _when(run: "Run") -> str:
     return f"{run.started_at or run.queued_at:%Y-%m-%d %H:%M:%S}"
 
 
-def _runs(database: "Database", suite: str | None, limit: int) -> tuple[list[Any], list[dict[str, Any]]]:
+def _run_row(run: "Run") -> dict[str, Any]:
     from evald.report.summary import counts_in_words
     from evald.report.text import status_text
+
+    return {
+        "Run": run.id[:8],
+        "Started (UTC)": _when(run),
+        "Suite": run.suite,
+        "Trigger": run.trigger,
+        "Status": status_text(run.summary.status if run.summary and run.state == "finished" else run.state),
+        "Cases": counts_in_words(run.summary) if run.summary else "",
+    }
+
+
+def _result_row(run: "Run", result: "CaseDetail") -> dict[str, Any]:
+    from evald.redact import one_line
+    from evald.report.text import status_text
+
+    outcome = result.outcome
+    return {
+        "Run": run.id[:8],
+        "Started (UTC)": _when(run),
+        "Suite": run.suite,
+        "Status": status_text(outcome.status),
+        "Passed": f"{outcome.trials_passed}/{outcome.trials}",
+        "Model": outcome.model or "",
+        "Reason": one_line(outcome.reason or "", 120),
+    }
+
+
+def _runs(database: "Database", suite: str | None, limit: int) -> list["Run"]:
     from evald.store.runs import list_runs
 
     with database.reading() as connection:
-        runs = list_runs(connection, suite=suite, limit=limit)
-    rows = [
-        {
-            "Run": run.id[:8],
-            "Started (UTC)": _when(run),
-            "Suite": run.suite,
-            "Trigger": run.trigger,
-            "Status": status_text(run.summary["status"] if run.summary and run.state == "finished" else run.state),
-            "Cases": counts_in_words(run.summary) if run.summary else "",
-        }
-        for run in runs
-    ]
-    return [run.to_json() for run in runs], rows
+        return list_runs(connection, suite=suite, limit=limit)
 
 
 def _results_of_runs(database: "Database", suite: str | None, limit: int) -> Results:
     from evald.store.results import stream_results
-    from evald.store.runs import list_runs
 
-    with database.reading() as connection:
-        runs = list_runs(connection, suite=suite, limit=limit)
+    runs = _runs(database, suite, limit)
     return ((run, result) for run in runs for result in stream_results(database, run))
 
 
@@ -69,15 +86,18 @@ def _results_of_case(database: "Database", name: str, suite: str | None, limit: 
         yield from page
         if len(page) < PAGE:
             return
-        before, limit = page[-1][0].seq, limit - PAGE
+        oldest, _ = page[-1]
+        before = oldest.seq
+        limit -= PAGE
 
 
 def _export(database: "Database", name: str | None, suite: str | None, limit: int) -> None:
     from evald.report.csv_file import write_csv
 
-    results = (
-        _results_of_runs(database, suite, limit) if name is None else _results_of_case(database, name, suite, limit)
-    )
+    if name is None:
+        results = _results_of_runs(database, suite, limit)
+    else:
+        results = _results_of_case(database, name, suite, limit)
     try:
         written = write_csv(results, sys.stdout.buffer)
     except BrokenPipeError:
@@ -91,29 +111,6 @@ def _export(database: "Database", name: str | None, suite: str | None, limit: in
         warn("Nothing stored matches that." if name or suite else "There are no results yet.")
 
 
-def _case(database: "Database", name: str, suite: str | None, limit: int) -> tuple[list[Any], list[dict[str, Any]]]:
-    from evald.redact import one_line
-    from evald.report.text import status_text
-
-    as_json, rows = [], []
-    for run, result in _results_of_case(database, name, suite, limit):
-        outcome = result.outcome
-        about = {key: value for key, value in run.to_json().items() if key in ("environment", "trigger", "started_at")}
-        as_json.append({"run_id": run.id, **about, **result.to_json()})
-        rows.append(
-            {
-                "Run": run.id[:8],
-                "Started (UTC)": _when(run),
-                "Suite": run.suite,
-                "Status": status_text(outcome.status),
-                "Passed": f"{outcome.trials_passed}/{outcome.trials}",
-                "Model": outcome.model or "",
-                "Reason": one_line(outcome.reason or "", 120),
-            }
-        )
-    return as_json, rows
-
-
 @click.command()
 @click.option("--name", metavar="CASE", help="Show this case's results instead of runs.")
 @click.option("--suite", help="Only this suite.")
@@ -125,6 +122,7 @@ def _case(database: "Database", name: str, suite: str | None, limit: int) -> tup
 @config_option
 def command(name: str | None, suite: str | None, limit: int | None, as_csv: bool, as_json: bool) -> None:
     """List past runs, or one case's results, newest first."""
+    from evald.records.history_entries import DetailedHistoryEntry
     from evald.report.text import new_console, table_of
 
     if as_csv and as_json:
@@ -134,9 +132,17 @@ def command(name: str | None, suite: str | None, limit: int | None, as_csv: bool
         _export(database, name, suite, limit or NO_LIMIT)
         return
     limit = limit or DEFAULT_LIMIT
-    data, rows = _runs(database, suite, limit) if name is None else _case(database, name, suite, limit)
+    reports: list[JsonModel]
+    if name is None:
+        runs = _runs(database, suite, limit)
+        reports = [run.report() for run in runs]
+        rows = [_run_row(run) for run in runs]
+    else:
+        results = list(_results_of_case(database, name, suite, limit))
+        reports = [DetailedHistoryEntry.of(run, result) for run, result in results]
+        rows = [_result_row(run, result) for run, result in results]
     if as_json:
-        print_json(data)
+        print_json([report.to_json() for report in reports])
     elif rows:
         new_console().print(table_of(rows))
     else:

@@ -1,3 +1,5 @@
+"""`evald schedule`."""
+
 from datetime import UTC, datetime
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -8,6 +10,7 @@ from evald.command_line.common import config_option, json_option, print_json, st
 
 if TYPE_CHECKING:
     from evald.config.settings import Settings
+    from evald.records.suites import SchedulePreview
 
 
 def _moment(_: click.Context, __: click.Parameter, text: str | None) -> datetime:
@@ -36,6 +39,24 @@ def _overrides(settings: "Settings") -> Any:
         return {}
 
 
+def _print(schedule: "SchedulePreview", *, enabled_in_file: bool) -> None:
+    from zoneinfo import ZoneInfo
+
+    from evald.clock import iso
+    from evald.redact import printable
+
+    label = f"{schedule.suite} {schedule.name or ''}".strip()
+    cases = f"tags: {' '.join(schedule.tags)}" if schedule.tags else "all cases"
+    line = f"{label}: {schedule.description} ({schedule.cron}, {schedule.timezone}, {cases})"
+    if not schedule.enabled:
+        line += " [disabled]"
+    if schedule.enabled != enabled_in_file:
+        line += " [overrides the file]"
+    click.echo(printable(line))
+    for slot in schedule.next:
+        click.echo(f"  {slot.astimezone(ZoneInfo(schedule.timezone)):%a %Y-%m-%d %H:%M:%S %Z}  {iso(slot)}")
+
+
 @click.command()
 @click.option(
     "--after", callback=_moment, metavar="ISO", help="Start from this time, in UTC unless it says. Default: now."
@@ -45,36 +66,30 @@ def _overrides(settings: "Settings") -> Any:
 @config_option
 def command(after: datetime, count: int, as_json: bool) -> None:
     """Show each schedule in words, with its coming fire times."""
-    from zoneinfo import ZoneInfo
-
-    from evald.clock import iso
     from evald.config.load import load_project
-    from evald.redact import printable
+    from evald.records.suites import SchedulePreview
     from evald.store.schedules import is_enabled
 
     settings = start()
     suites = load_project(settings.config, cases_of=()).suites.values()
-    states, listed = _overrides(settings), []
+    states = _overrides(settings)
+    previews = []
     for suite in suites:
         for schedule in suite.settings.schedules:
-            slots, enabled = list(islice(schedule.times.slots_after(after), count)), is_enabled(states, suite, schedule)
-            about = {"suite": suite.name, **schedule.model_dump(mode="json"), "enabled": enabled}
-            listed.append(about | {"description": schedule.times.in_words(), "next": [iso(slot) for slot in slots]})
-            if as_json:
-                continue
-            notes = [
-                schedule.cron,
-                schedule.timezone,
-                f"tags: {' '.join(schedule.tags)}" if schedule.tags else "all cases",
-            ]
-            state = ("" if enabled else " [disabled]") + (
-                " [overrides the file]" if enabled != schedule.enabled else ""
+            preview = SchedulePreview(
+                suite=suite.name,
+                cron=schedule.cron,
+                timezone=schedule.timezone,
+                description=schedule.times.in_words(),
+                tags=schedule.tags,
+                enabled=is_enabled(states, suite, schedule),
+                name=schedule.name,
+                next=list(islice(schedule.times.slots_after(after), count)),
             )
-            label = f"{suite.name} {schedule.name or ''}".strip()
-            click.echo(printable(f"{label}: {schedule.times.in_words()} ({', '.join(notes)}){state}"))
-            for slot in slots:
-                click.echo(f"  {slot.astimezone(ZoneInfo(schedule.timezone)):%a %Y-%m-%d %H:%M:%S %Z}  {iso(slot)}")
+            previews.append(preview)
+            if not as_json:
+                _print(preview, enabled_in_file=schedule.enabled)
     if as_json:
-        print_json(listed)
-    elif not listed:
+        print_json([preview.to_json() for preview in previews])
+    elif not previews:
         click.echo('No suite has a schedule. Add `schedules: [{cron: "0 6 * * *"}]` to one.')

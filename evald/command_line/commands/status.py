@@ -1,3 +1,5 @@
+"""`evald status`."""
+
 import click
 
 from evald.command_line.common import config_option, json_option, open_database, print_json, start
@@ -18,13 +20,15 @@ def command(as_json: bool) -> None:
     settings = start()
     # A config that the daemon has rejected is just when its status is wanted.
     try:
-        project, fault = load_project(settings.config, cases_of=()), None
+        project = load_project(settings.config, cases_of=())
+        fault = None
     except ConfigError as error:
-        project, fault = Project(folder=settings.config.parent), error
+        project = Project(folder=settings.config.parent)
+        fault = error
     with open_database(settings).reading() as connection:
         status = read_status(connection, project, now=utc_now())
     if as_json:
-        print_json(status)
+        print_json(status.to_json())
     else:
         print_status(new_console(), status, with_suites=fault is None)
     if fault:

@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evald.clock import iso
-from evald.records.results import CaseDetail
+from pydantic import Field
+
+from evald.records.json_model import JsonModel, Timestamp
+from evald.records.results import CaseDetail, all_passed
 from evald.records.runs import Run
 from evald.records.trials import Verdict
 from evald.stats import percentile
@@ -14,11 +16,33 @@ from evald.store.eval_groups import EVAL_TYPE_OF, EvalRef, EvalType
 
 Json = dict[str, Any]
 STATUS = {True: "PASSED", False: "FAILED", None: "ERROR"}
+PASS_RATE = {True: 100.0, False: 0.0, None: None}
 STATISTICS = ("avg", "min", "max", "std_dev", "median", "p95")
+
+
+class EvalRun(JsonModel):
+    """One case's result for one kind of check, in the shape that AgentOS uses."""
+
+    id: str
+    agent_id: str | None
+    model_id: str | None
+    model_provider: None
+    team_id: str | None
+    workflow_id: None
+    name: str = Field(description="The case's name.")
+    evaluated_component_name: str | None = Field(description="The team's id, or else the agent's.")
+    user_id: None
+    eval_type: EvalType
+    eval_data: Json = Field(description="The result. As in AgentOS, its keys depend on `eval_type`.")
+    eval_input: Json = Field(description="What the case expects. As in AgentOS, its keys depend on `eval_type`.")
+    created_at: Timestamp = Field(description="When the run ended.")
+    updated_at: Timestamp
 
 
 @dataclass(frozen=True, slots=True)
 class RowData:
+    """What a row is made from."""
+
     run: Run
     result: CaseDetail
     # The stored definition, which leaves defaults out.
@@ -27,79 +51,112 @@ class RowData:
     seconds: Sequence[float]
 
     @property
-    def exchange(self) -> Json:
-        transcript = self.result.trial and self.result.trial.transcript
-        return {"input": "\n".join(self.case.get("input", ())), "output": transcript and transcript.output}
+    def input(self) -> str:
+        return "\n".join(self.case.get("input", ()))
+
+    @property
+    def output(self) -> str | None:
+        trial = self.result.trial
+        return trial.transcript.output if trial and trial.transcript else None
 
 
-def _passed(verdicts: Sequence[Verdict]) -> bool | None:
-    marks = {verdict.passed for verdict in verdicts}
-    return False if False in marks else True if marks == {True} else None
+@dataclass(frozen=True, slots=True)
+class _TypedParts:
+    """The two parts of a row whose keys depend on its `eval_type`."""
+
+    eval_data: Json
+    eval_input: Json
 
 
-def _graded(verdicts: Sequence[Verdict]) -> tuple[Json, Json]:
-    """The fields of the one result, and those of the scores over it."""
-    score = next((verdict.score for verdict in verdicts if verdict.score is not None), None)
+def _score(verdicts: Sequence[Verdict]) -> float | None:
+    return next((verdict.score for verdict in verdicts if verdict.score is not None), None)
+
+
+def _score_statistics(score: float | None) -> Json:
+    # A row shows one trial, so they are over one score.
+    return {"avg_score": score, "min_score": score, "max_score": score, "std_dev_score": score and 0}
+
+
+def _graded_results(sources: RowData, verdicts: Sequence[Verdict], graded_by: Json) -> list[Json]:
+    passed = all_passed(verdicts)
+    if passed is None:
+        return []
     reason = "; ".join(verdict.detail.get("reason") or verdict.reason for verdict in verdicts)
-    scores = dict.fromkeys(("avg_score", "min_score", "max_score"), score) | {"std_dev_score": score and 0}
-    return {"score": score, "reason": reason, "passed": _passed(verdicts)}, scores
+    exchange = {"input": sources.input, "output": sources.output}
+    return [{**exchange, **graded_by, "score": _score(verdicts), "reason": reason, "passed": passed}]
 
 
-def _reliability(sources: RowData, verdicts: Sequence[Verdict]) -> tuple[Json, Json]:
-    case, trial = sources.case, sources.result.trial
+def _reliability(sources: RowData, verdicts: Sequence[Verdict]) -> _TypedParts:
+    case = sources.case
+    trial = sources.result.trial
     detail = verdicts[0].detail if verdicts else {}
     names = [call["name"] for call in case.get("expected_tool_calls", ())]
     arguments = case.get("expected_tool_call_arguments") or {}
     calls = (trial and trial.transcript and trial.transcript.tool_calls) or ()
-    refused, wrong = detail.get("unexpected", []), detail.get("wrong_arguments", [])
-    expected, missing = {*names, *arguments}, detail.get("missing", [])
+    expected = {*names, *arguments}
+    refused = detail.get("unexpected", [])
+    wrong = detail.get("wrong_arguments", [])
+    missing = detail.get("missing", [])
+    is_decided = all_passed(verdicts) is not None
     data = {
         "failed_tool_calls": refused,
         "passed_tool_calls": [call.name for call in calls if call.name in expected and call.status == "ok"],
         "additional_tool_calls": [call.name for call in calls if call.name not in (*expected, *refused)],
         "missing_tool_calls": missing,
         "failed_argument_checks": wrong + [name for name in detail.get("unmet", ()) if name not in missing + wrong],
-        "passed_argument_checks": [name for name in arguments if name not in wrong and _passed(verdicts) is not None],
+        "passed_argument_checks": [name for name in arguments if name not in wrong and is_decided],
     }
-    return data, {
+    as_written = {name: each[0] if len(each) == 1 else each for name, each in arguments.items()}
+    asked = {
         "expected_tool_calls": names,
         "allow_additional_tool_calls": case.get("allow_additional_tool_calls", True) and not case.get("exact_match"),
-        "expected_tool_call_arguments": {name: each[0] if len(each) == 1 else each for name, each in arguments.items()}
-        or None,
+        "expected_tool_call_arguments": as_written or None,
     }
+    return _TypedParts(data, asked)
 
 
-def _accuracy(sources: RowData, verdicts: Sequence[Verdict]) -> tuple[Json, Json]:
-    result, scores = _graded(verdicts)
+def _accuracy(sources: RowData, verdicts: Sequence[Verdict]) -> _TypedParts:
     expected = {"expected_output": sources.case.get("expected_output")}
-    results = [] if result["passed"] is None else [sources.exchange | expected | result]
-    asked = {"input": sources.exchange["input"], "num_iterations": sources.result.outcome.trials}
-    unused = {"additional_guidelines": None, "additional_context": None}
-    return {"results": results, "mean_score": scores["avg_score"]} | scores, asked | expected | unused
+    score = _score(verdicts)
+    data = {"results": _graded_results(sources, verdicts, expected), "mean_score": score, **_score_statistics(score)}
+    asked = {
+        "input": sources.input,
+        "num_iterations": sources.result.outcome.trials,
+        **expected,
+        "additional_guidelines": None,
+        "additional_context": None,
+    }
+    return _TypedParts(data, asked)
 
 
-def _judged(sources: RowData, verdicts: Sequence[Verdict]) -> tuple[Json, Json]:
-    result, scores = _graded(verdicts)
-    criteria, mode = {"criteria": sources.case.get("criteria")}, sources.case.get("judge_mode", "binary")
-    results = [] if result["passed"] is None else [sources.exchange | criteria | result]
+def _judged(sources: RowData, verdicts: Sequence[Verdict]) -> _TypedParts:
+    criteria = {"criteria": sources.case.get("criteria")}
+    mode = sources.case.get("judge_mode", "binary")
+    data = {
+        "results": _graded_results(sources, verdicts, criteria),
+        "pass_rate": PASS_RATE[all_passed(verdicts)],
+        **_score_statistics(_score(verdicts)),
+    }
     threshold = sources.case.get("judge_threshold", 7) if mode == "numeric" else None
-    data = {"results": results, "pass_rate": 100.0 * result["passed"] if results else None} | scores
-    return data, criteria | {"scoring_strategy": mode, "threshold": threshold, "additional_guidelines": None}
+    asked = {**criteria, "scoring_strategy": mode, "threshold": threshold, "additional_guidelines": None}
+    return _TypedParts(data, asked)
 
 
-def _performance(sources: RowData, _: Sequence[Verdict]) -> tuple[Json, Json]:
+def _performance(sources: RowData, _: Sequence[Verdict]) -> _TypedParts:
     result: Json = {f"{name}_{unit}": None for unit in ("run_time", "memory_usage") for name in STATISTICS}
     if times := sorted(sources.seconds):
-        spread = statistics.stdev(times) if len(times) > 1 else 0
-        values = (statistics.mean(times), times[0], times[-1], spread, percentile(times, 0.5), percentile(times, 0.95))
-        result |= {f"{name}_run_time": value for name, value in zip(STATISTICS, values, strict=True)}
-    limits = {key: sources.case.get(key) for key in ("max_seconds", "max_tokens")}
+        result["avg_run_time"] = statistics.mean(times)
+        result["min_run_time"] = times[0]
+        result["max_run_time"] = times[-1]
+        result["std_dev_run_time"] = statistics.stdev(times) if len(times) > 1 else 0
+        result["median_run_time"] = percentile(times, 0.5)
+        result["p95_run_time"] = percentile(times, 0.95)
     data = {"result": result, "runs": [{"runtime": each, "memory": None} for each in sources.seconds]}
-    return data, {"num_iterations": sources.result.outcome.trials, "warmup_runs": 0} | limits
+    limits = {key: sources.case.get(key) for key in ("max_seconds", "max_tokens")}
+    return _TypedParts(data, {"num_iterations": sources.result.outcome.trials, "warmup_runs": 0, **limits})
 
 
-# Each gives a row's `eval_data` and `eval_input`.
-BUILDERS: dict[EvalType, Callable[[RowData, Sequence[Verdict]], tuple[Json, Json]]] = {
+BUILDERS: dict[EvalType, Callable[[RowData, Sequence[Verdict]], _TypedParts]] = {
     "reliability": _reliability,
     "accuracy": _accuracy,
     "agent_as_judge": _judged,
@@ -107,25 +164,29 @@ BUILDERS: dict[EvalType, Callable[[RowData, Sequence[Verdict]], tuple[Json, Json
 }
 
 
-def eval_row(ref: EvalRef, sources: RowData) -> Json:
-    run, outcome, trial = sources.run, sources.result.outcome, sources.result.trial
+def eval_row(ref: EvalRef, sources: RowData) -> EvalRun:
+    """The row that a reference points to."""
+    run = sources.run
+    outcome = sources.result.outcome
+    trial = sources.result.trial
+    assert run.finished_at
     verdicts = [each for each in (trial.verdicts if trial else ()) if EVAL_TYPE_OF[each.check] == ref.eval_type]
-    data, asked = BUILDERS[ref.eval_type](sources, verdicts)
+    parts = BUILDERS[ref.eval_type](sources, verdicts)
     row_id = f"{run.id}.{ref.position}.{ref.eval_type}"
     own = {"run_id": run.id, "suite": run.suite, "status": outcome.status, "reason": outcome.reason}
-    return {
-        "id": row_id,
-        "agent_id": ref.agent_id,
-        "model_id": ref.model_id,
-        "model_provider": None,
-        "team_id": ref.team_id,
-        "workflow_id": None,
-        "name": outcome.name,
-        "evaluated_component_name": ref.team_id or ref.agent_id,
-        "user_id": None,
-        "eval_type": ref.eval_type,
-        "eval_data": {"run_id": row_id, "eval_status": STATUS[_passed(verdicts)], **data, "evald": own},
-        "eval_input": asked,
-        "created_at": iso(run.finished_at),
-        "updated_at": iso(run.finished_at),
-    }
+    return EvalRun(
+        id=row_id,
+        agent_id=ref.agent_id,
+        model_id=ref.model_id,
+        model_provider=None,
+        team_id=ref.team_id,
+        workflow_id=None,
+        name=outcome.name,
+        evaluated_component_name=ref.team_id or ref.agent_id,
+        user_id=None,
+        eval_type=ref.eval_type,
+        eval_data={"run_id": row_id, "eval_status": STATUS[all_passed(verdicts)], **parts.eval_data, "evald": own},
+        eval_input=parts.eval_input,
+        created_at=run.finished_at,
+        updated_at=run.finished_at,
+    )

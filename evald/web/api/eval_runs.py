@@ -4,33 +4,33 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Literal, get_args
 
 from fastapi import APIRouter, HTTPException, Query
-from fastapi.responses import JSONResponse
 from sqlalchemy import Connection
 
 from evald.redact import preview
 from evald.store import eval_groups, listings, runs
 from evald.store.eval_groups import EvalFilter, EvalRef, EvalType, SortKey
 from evald.store.plans import case_definitions
-from evald.web.api import schemas
-from evald.web.api.agno_rows import RowData, eval_row
+from evald.web.api.agno_rows import EvalRun, RowData, eval_row
 from evald.web.api.paging import Paged
+from evald.web.api.schemas import Page
 from evald.web.context import AppContextDep
 
 router = APIRouter(tags=["eval-runs"])
 EVAL_ID = re.compile(r"(?P<run>[^.]+)\.(?P<position>[0-9]{1,9})\.(?P<type>\w+)")
 
 
-def _rows(connection: Connection, refs: Sequence[EvalRef]) -> list[dict[str, Any]]:
+def _rows(connection: Connection, refs: Sequence[EvalRef]) -> list[EvalRun]:
     positions = defaultdict(set)
     for ref in refs:
         positions[ref.run].add(ref.position)
     by_seq = runs.runs_by_seq(connection, positions)
     results = {seq: listings.representative_results(connection, run, positions[seq]) for seq, run in by_seq.items()}
     versions = [result.outcome.case_version for each in results.values() for result in each.values()]
-    definitions, rows = case_definitions(connection, versions), []
+    definitions = case_definitions(connection, versions)
+    rows = []
     for ref in refs:
         # Retention may have taken the run since the page was chosen.
         if result := results.get(ref.run, {}).get(ref.position):
@@ -38,6 +38,16 @@ def _rows(connection: Connection, refs: Sequence[EvalRef]) -> list[dict[str, Any
             definition = definitions.get(result.outcome.case_version, {})
             rows.append(eval_row(ref, RowData(by_seq[ref.run], result, definition, times)))
     return rows
+
+
+def _find(connection: Connection, eval_run_id: str) -> EvalRef | None:
+    parts = EVAL_ID.fullmatch(eval_run_id)
+    if parts is None:
+        return None
+    run = runs.get_run(connection, parts["run"])
+    if run is None:
+        return None
+    return eval_groups.find_eval(connection, run, int(parts["position"]), parts["type"])
 
 
 def _eval_types(text: str) -> list[str]:
@@ -48,7 +58,7 @@ def _eval_types(text: str) -> list[str]:
     return list(set(named))
 
 
-@router.get("/eval-runs", response_model=schemas.Page[schemas.EvalRun])
+@router.get("/eval-runs")
 def list_eval_runs(
     service: AppContextDep,
     paging: Paged,
@@ -60,9 +70,10 @@ def list_eval_runs(
     eval_types: Annotated[str, Query(description=f"Comma-separated: {', '.join(get_args(EvalType))}.")] = "",
     sort_by: SortKey = "created_at",
     sort_order: Literal["asc", "desc"] = "desc",
-) -> JSONResponse:
+) -> Page[EvalRun]:
     """One row for each case and kind of check, of every run that has ended."""
-    began, component = time.monotonic(), "workflow" if workflow_id else type
+    began = time.monotonic()
+    component = "workflow" if workflow_id else type
     wanted = EvalFilter(
         agent_id=agent_id, team_id=team_id, model_id=model_id, component=component, eval_types=_eval_types(eval_types)
     )
@@ -77,14 +88,16 @@ def list_eval_runs(
             limit=paging.limit,
         )
         rows = _rows(connection, refs)
-    return paging.reply(rows, total, search_time_ms=round((time.monotonic() - began) * 1000, 1))
+    milliseconds = round((time.monotonic() - began) * 1000, 1)
+    return Page(data=rows, meta=paging.meta(total, search_time_ms=milliseconds))
 
 
-@router.get("/eval-runs/{eval_run_id}", response_model=schemas.EvalRun)
-def get_eval_run(service: AppContextDep, eval_run_id: str) -> JSONResponse:
+@router.get("/eval-runs/{eval_run_id}")
+def get_eval_run(service: AppContextDep, eval_run_id: str) -> EvalRun:
+    """One row of /eval-runs."""
     with service.database.reading() as connection:
-        if (parts := EVAL_ID.fullmatch(eval_run_id)) and (run := runs.get_run(connection, parts["run"])):
-            ref = eval_groups.find_eval(connection, run, int(parts["position"]), parts["type"])
-            for row in _rows(connection, [ref] if ref else []):
-                return JSONResponse(row)
-    raise HTTPException(404, f"Eval run with id '{eval_run_id}' not found")
+        ref = _find(connection, eval_run_id)
+        rows = _rows(connection, [ref]) if ref else []
+    if not rows:
+        raise HTTPException(404, f"Eval run with id '{eval_run_id}' not found")
+    return rows[0]

@@ -2,8 +2,7 @@
 
 import asyncio
 
-from fastapi import APIRouter, Request
-from fastapi.responses import JSONResponse
+from fastapi import APIRouter, Request, Response
 
 from evald.clock import utc_now
 from evald.store import daemon_state
@@ -16,7 +15,7 @@ router = APIRouter(tags=["health"])
 
 
 class WriteProbe:
-    """One write at a time, so that probes of a hung database don't take all of its threads."""
+    """Tests that the database takes a write. It makes one at a time, so that probes can't take all its threads."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -30,6 +29,7 @@ class WriteProbe:
         return True
 
     async def succeeds(self) -> bool:
+        """Whether a write gets through in time."""
         if self._under_way is None or self._under_way.done():
             self._under_way = asyncio.create_task(self._write())
         done, _ = await asyncio.wait([self._under_way], timeout=WRITE_SECONDS)
@@ -42,8 +42,11 @@ async def healthz() -> Health:
     return Health(status="ok")
 
 
-@router.get("/readyz", response_model=Health, responses={503: {"model": Health}})
-async def readyz(service: AppContextDep, request: Request) -> JSONResponse:
+@router.get("/readyz", responses={503: {"model": Health}})
+async def readyz(service: AppContextDep, request: Request, response: Response) -> Health:
     """The database takes a write, no earlier write is waiting for it, and the daemon isn't stopping."""
-    ready = not (service.is_stopping() or service.database.stalled_writes) and await request.app.state.probe.succeeds()
-    return JSONResponse({"status": "ok" if ready else "unavailable"}, 200 if ready else 503)
+    is_held_up = service.is_stopping() or service.database.stalled_writes
+    if not is_held_up and await request.app.state.probe.succeeds():
+        return Health(status="ok")
+    response.status_code = 503
+    return Health(status="unavailable")

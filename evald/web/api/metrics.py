@@ -13,17 +13,17 @@ from sqlalchemy import Connection
 
 from evald.clock import utc_now
 from evald.config.project import Project
+from evald.records.runs import SuiteKey
 from evald.store import daemon_state, listings, totals
 from evald.web.context import AppContextDep
-from evald.web.formatting import cases_by_status
 
 router = APIRouter(tags=["health"])
-PLACE = ("suite", "environment")
+SUITE_LABELS = ("suite", "environment")
 Samples = Mapping[tuple[str, ...], float]
 
 
 @dataclass(frozen=True, slots=True)
-class _Snapshot:
+class _MetricsSnapshot:
     metrics: Sequence[Metric]
 
     def collect(self) -> Sequence[Metric]:
@@ -38,43 +38,46 @@ def _family(name: str, about: str, labels: Sequence[str], samples: Samples) -> M
     return family
 
 
-def _sums(found: Sequence[totals.Total], places: Sequence[tuple[str, str]]) -> Iterator[Metric]:
+def _sums(found: Sequence[totals.RunTotal], keys: Sequence[SuiteKey]) -> Iterator[Metric]:
     # A series that starts at 0 lets increase() see its first run.
-    runs = {(*place, status): 0 for place in places for status in ("pass", "fail", "cancelled")}
-    by_place = defaultdict(list)
+    runs = {(*key, status): 0 for key in keys for status in ("pass", "fail", "cancelled")}
+    by_suite = defaultdict(list)
     for total in found:
         runs[total.suite, total.environment, total.status] = total.runs
-        by_place[total.suite, total.environment].append(total)
-    yield _family("runs_total", "Runs that have ended.", (*PLACE, "status"), dict(runs.items()))
-    durations = SummaryMetricFamily("evald_run_duration_seconds", "From the start of a run to its end.", labels=PLACE)
+        by_suite[total.suite_key].append(total)
+    yield _family("runs_total", "Runs that have ended.", (*SUITE_LABELS, "status"), dict(runs.items()))
+    durations = SummaryMetricFamily(
+        "evald_run_duration_seconds", "From the start of a run to its end.", labels=SUITE_LABELS
+    )
     tokens: dict[tuple[str, ...], float] = {}
-    for place, sums in by_place.items():
-        durations.add_metric(place, sum(each.runs for each in sums), sum(each.seconds for each in sums))
-        tokens[*place, "input"] = sum(each.input_tokens for each in sums)
-        tokens[*place, "output"] = sum(each.output_tokens for each in sums)
+    for key, sums in by_suite.items():
+        durations.add_metric(key, sum(each.runs for each in sums), sum(each.seconds for each in sums))
+        tokens[*key, "input"] = sum(each.input_tokens for each in sums)
+        tokens[*key, "output"] = sum(each.output_tokens for each in sums)
     yield durations
-    yield _family("tokens_total", "Tokens that targets reported.", (*PLACE, "direction"), tokens)
+    yield _family("tokens_total", "Tokens that targets reported.", (*SUITE_LABELS, "direction"), tokens)
 
 
-def _last_runs(last: Mapping[tuple[str, str], totals.Total]) -> Iterator[Metric]:
+def _last_runs(last: Mapping[SuiteKey, totals.RunTotal]) -> Iterator[Metric]:
     counts: Samples = {
-        (*place, status): count
-        for place, total in last.items()
-        for status, count in cases_by_status(total.last_summary).items()
+        (*key, status): count for key, total in last.items() for status, count in total.last_summary.by_status.items()
     }
-    yield _family("cases", "Cases of the last finished run.", (*PLACE, "status"), counts)
-    ends: Samples = {place: total.last_ended_at.timestamp() for place, total in last.items()}
-    yield _family("last_run_finished_timestamp_seconds", "When the last finished run ended.", PLACE, ends)
-    lengths: Samples = {place: total.last_seconds for place, total in last.items()}
-    yield _family("last_run_duration_seconds", "How long the last finished run took.", PLACE, lengths)
+    yield _family("cases", "Cases of the last finished run.", (*SUITE_LABELS, "status"), counts)
+    ends: Samples = {key: total.last_ended_at.timestamp() for key, total in last.items()}
+    yield _family("last_run_finished_timestamp_seconds", "When the last finished run ended.", SUITE_LABELS, ends)
+    lengths: Samples = {key: total.last_seconds for key, total in last.items()}
+    yield _family("last_run_duration_seconds", "How long the last finished run took.", SUITE_LABELS, lengths)
 
 
 def _outbox(backlogs: Sequence[totals.Backlog], channels: Sequence[str], now: datetime) -> Iterator[Metric]:
     none: dict[tuple[str, ...], float] = {(channel,): 0 for channel in channels}
-    pending, age, given_up = dict(none), dict(none), dict(none)
+    pending = dict(none)
+    age = dict(none)
+    given_up = dict(none)
     for backlog in backlogs:
         if backlog.state == "pending":
-            pending[backlog.channel,], age[backlog.channel,] = backlog.size, (now - backlog.oldest).total_seconds()
+            pending[backlog.channel,] = backlog.size
+            age[backlog.channel,] = (now - backlog.oldest).total_seconds()
         else:
             given_up[backlog.channel,] = backlog.size
     yield _family("outbox_pending", "Alerts that a channel has not taken yet.", ["channel"], pending)
@@ -83,25 +86,26 @@ def _outbox(backlogs: Sequence[totals.Backlog], channels: Sequence[str], now: da
 
 
 def _collect(connection: Connection, project: Project, now: datetime) -> Iterator[Metric]:
-    found, places = totals.totals(connection), [(suite.name, suite.environment) for suite in project.suites.values()]
-    yield from _sums(found, places)
+    found = totals.totals(connection)
+    keys = [SuiteKey(suite.name, suite.environment) for suite in project.suites.values()]
+    yield from _sums(found, keys)
     # A suite that has left the config would look overdue for ever.
     last = totals.last_finished(found)
-    yield from _last_runs({place: last[place] for place in places if place in last})
-    incidents = dict.fromkeys(places, 0) | totals.open_incident_counts(connection)
-    yield _family("open_incidents", "Incidents that are open.", PLACE, dict(incidents.items()))
+    yield from _last_runs({key: last[key] for key in keys if key in last})
+    incidents = dict.fromkeys(keys, 0) | totals.open_incident_counts(connection)
+    yield _family("open_incidents", "Incidents that are open.", SUITE_LABELS, dict(incidents.items()))
     unended = listings.count_unended(connection)
     yield _family("queue_depth", "Runs that wait for a worker.", (), {(): unended.get("queued", 0)})
     yield _family("running_runs", "Runs that are under way.", (), {(): unended.get("running", 0)})
     yield from _outbox(totals.backlogs(connection), [channel.name for channel in project.channels], now)
-    rejected = daemon_state.rejected_config(connection) is not None
+    rejected = 1 if daemon_state.rejected_config(connection) else 0
     yield _family("config_rejected", "1 while the config on disk is not the one in force.", (), {(): rejected})
 
 
 # As the route's class, PlainTextResponse would make the schema call its refusals plain text too.
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def metrics(service: AppContextDep) -> PlainTextResponse:
-    """In Prometheus's text format."""
+    """The metrics, in Prometheus's text format."""
     with service.database.reading() as connection:
-        snapshot = _Snapshot(list(_collect(connection, service.project(), utc_now())))
+        snapshot = _MetricsSnapshot(list(_collect(connection, service.project(), utc_now())))
     return PlainTextResponse(generate_latest(snapshot), media_type="text/plain; version=0.0.4")

@@ -1,11 +1,12 @@
 """Lists come a page at a time, in the envelope that AgentOS uses."""
 
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Depends, Query
-from fastapi.responses import JSONResponse
+
+from evald.web.api.schemas import Meta
 
 MAX_LIMIT = 1000
 PageNumber = Annotated[int, Query(ge=1, le=10**9)]
@@ -13,6 +14,8 @@ PageNumber = Annotated[int, Query(ge=1, le=10**9)]
 
 @dataclass(frozen=True, slots=True)
 class Paging:
+    """Which page of a list is asked for."""
+
     page: int
     limit: int
 
@@ -21,11 +24,18 @@ class Paging:
         return (self.page - 1) * self.limit
 
     def pages(self, total: int) -> int:
-        return -(-total // self.limit)
+        """How many pages a list of this length has."""
+        return math.ceil(total / self.limit)
 
-    def reply(self, data: Sequence[dict[str, Any]], total: int, **more: float) -> JSONResponse:
-        meta = {"page": self.page, "limit": self.limit, "total_count": total, "total_pages": self.pages(total)}
-        return JSONResponse({"data": data, "meta": meta | more})
+    def meta(self, total: int, *, search_time_ms: float | None = None) -> Meta:
+        """The `meta` of this page of a list of this length."""
+        return Meta(
+            page=self.page,
+            limit=self.limit,
+            total_count=total,
+            total_pages=self.pages(total),
+            search_time_ms=search_time_ms,
+        )
 
 
 async def _paging(page: PageNumber = 1, limit: Annotated[int, Query(ge=1, le=MAX_LIMIT)] = 20) -> Paging:

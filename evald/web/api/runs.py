@@ -5,23 +5,25 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Annotated
 
-from fastapi import APIRouter, Header, HTTPException, Query
-from fastapi.responses import JSONResponse, StreamingResponse
+from fastapi import APIRouter, Header, HTTPException, Query, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from evald.records.results import CaseDetail
-from evald.records.runs import Run
+from evald.records.runs import Run, RunReport, RunWithCases
 from evald.store import runs
 from evald.store.results import PAGE, stream_results
 from evald.web import actions
-from evald.web.api import schemas
 from evald.web.api.paging import Paged
+from evald.web.api.schemas import Page
 from evald.web.context import AppContextDep
 
 router = APIRouter(tags=["runs"])
 
 
 class NewRun(BaseModel):
+    """A request to run a suite."""
+
     model_config = ConfigDict(extra="forbid")
 
     suite: str
@@ -30,10 +32,13 @@ class NewRun(BaseModel):
     reason: str | None = Field(None, description="Such as a deploy's version. It is shown in alerts.")
 
 
-@router.post("/runs", status_code=202, response_model=schemas.RunWithCases)
+@router.post("/runs", status_code=202)
 def start_run(
-    service: AppContextDep, wanted: NewRun, idempotency_key: Annotated[str, Header(max_length=255)] = ""
-) -> JSONResponse:
+    service: AppContextDep,
+    wanted: NewRun,
+    response: Response,
+    idempotency_key: Annotated[str, Header(max_length=255)] = "",
+) -> RunWithCases:
     """Queue a run. A repeat with the same `Idempotency-Key` returns the same run."""
     run = actions.start_run(
         service,
@@ -43,28 +48,30 @@ def start_run(
         reason=wanted.reason,
         idempotency_key=idempotency_key,
     )
-    return JSONResponse(run.to_json() | {"cases": []}, 202, {"Location": f"{service.root}/runs/{run.id}"})
+    response.headers["Location"] = f"{service.root}/runs/{run.id}"
+    return RunWithCases(**dict(run.report()), cases=[])
 
 
-@router.get("/runs", response_model=schemas.Page[schemas.Run])
-def list_runs(service: AppContextDep, paging: Paged, suite: str = "") -> JSONResponse:
-    """Newest first, without their cases."""
+@router.get("/runs")
+def list_runs(service: AppContextDep, paging: Paged, suite: str = "") -> Page[RunReport]:
+    """Runs, newest first, without their cases."""
     with service.database.reading() as connection:
         found = runs.list_runs(connection, suite=suite or None, limit=paging.limit, offset=paging.offset)
         total = runs.count_runs(connection, suite=suite or None)
-    return paging.reply([run.to_json() for run in found], total)
+    return Page(data=[run.report() for run in found], meta=paging.meta(total))
 
 
 def _as_json(run: Run, results: Iterator[CaseDetail]) -> Iterator[str]:
-    yield json.dumps(run.to_json()).removesuffix("}") + ', "cases": ['
+    """A RunWithCases in pieces, so that a large run is never held whole."""
+    yield json.dumps(run.report().to_json()).removesuffix("}") + ', "cases": ['
     separator = ""
-    while page := [json.dumps(result.to_json()) for result in islice(results, PAGE)]:
+    while page := [json.dumps(result.report().to_json()) for result in islice(results, PAGE)]:
         yield separator + ", ".join(page)
         separator = ", "
     yield "]}"
 
 
-@router.get("/runs/{run_id}", response_model=schemas.RunWithCases)
+@router.get("/runs/{run_id}", response_model=RunWithCases)
 def get_run(
     service: AppContextDep,
     run_id: str,
@@ -79,10 +86,10 @@ def get_run(
     return StreamingResponse(_as_json(run, results), media_type="application/json")
 
 
-@router.post("/runs/{run_id}/cancel", response_model=schemas.Run)
-def cancel_run(service: AppContextDep, run_id: str) -> JSONResponse:
-    """A queued run ends at once. A running one ends when its worker has run its teardown. A finished one is a 409."""
+@router.post("/runs/{run_id}/cancel")
+def cancel_run(service: AppContextDep, run_id: str) -> RunReport:
+    """Cancel a run. A queued one ends at once, and a running one after its teardown. A finished one is a 409."""
     run = actions.cancel_run(service, run_id)
     if run.state == "finished":
         raise HTTPException(409, "The run has finished already.")
-    return JSONResponse(run.to_json())
+    return run.report()

@@ -19,6 +19,8 @@ Entry = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class CallRow:
+    """One call that was expected or made, as a page shows it."""
+
     name: str
     arguments: Any
     # What is wrong with it. Empty if nothing is.
@@ -30,6 +32,8 @@ class CallRow:
 
 @dataclass(frozen=True, slots=True)
 class CallComparison:
+    """The expected calls and those that were made."""
+
     expected: Sequence[CallRow]
     # None if the reply doesn't show them.
     actual: Sequence[CallRow] | None
@@ -53,27 +57,35 @@ def _differences(entry: Entry, call: ToolCall) -> list[str]:
     return [str(difference) for difference in found]
 
 
-def _expected_line(entry: Entry, calls: Sequence[ToolCall], blamed: set[str]) -> CallRow:
-    name, faults, notes = entry["name"], [], []
-    if (times := entry.get("times")) is not None:
-        least, most = times.get("min", 1), times.get("max")
-        notes.append(f"times: {least}" + ("" if most == least else " or more" if most is None else f" to {most}"))
-    if name in blamed:
+def _times(times: dict[str, int]) -> str:
+    least = times.get("min", 1)
+    most = times.get("max")
+    if most is None:
+        return f"{least} or more"
+    return str(least) if most == least else f"{least} to {most}"
+
+
+def _expected_line(entry: Entry, calls: Sequence[ToolCall], at_fault: set[str]) -> CallRow:
+    name = entry["name"]
+    faults = []
+    notes = []
+    if entry.get("times") is not None:
+        notes.append(f"times: {_times(entry['times'])}")
+    if name in at_fault:
         clean_calls = [call for call in calls if call.name == name and call.status == "ok"]
         if not clean_calls:
             faults.append("never ran cleanly" if any(call.name == name for call in calls) else "never called")
         elif all(_differences(entry, call) for call in clean_calls):
             faults.append("no call matches")
-    return CallRow(
-        name, entry.get("arguments"), faults, notes, result=as_text(entry["result"]) if "result" in entry else None
-    )
+    result = as_text(entry["result"]) if "result" in entry else None
+    return CallRow(name, entry.get("arguments"), faults, notes, result=result)
 
 
-def _actual_line(call: ToolCall, entries: Sequence[Entry], blamed: set[str], detail: dict[str, Any]) -> CallRow:
+def _actual_line(call: ToolCall, entries: Sequence[Entry], at_fault: set[str], detail: dict[str, Any]) -> CallRow:
     faults = [] if call.status == "ok" else [f"status: {call.status}"]
     if call.name in detail.get("unexpected", ()):
         faults.append("forbidden" if call.name in detail["forbidden"] else "not expected")
-    if call.name in blamed:
+    if call.name in at_fault:
         misses = [_differences(entry, call) for entry in entries if entry["name"] == call.name]
         nearest = min(misses or [[]], key=len)
         faults += nearest
@@ -82,14 +94,15 @@ def _actual_line(call: ToolCall, entries: Sequence[Entry], blamed: set[str], det
 
 
 def calls_of(case: dict[str, Any], trial: Trial) -> CallComparison:
-    """Only a tool that the stored verdict blames is compared again, so the page can't contradict that verdict."""
+    """A trial's calls beside those that the stored case expects."""
     entries = _entries(fill_trial_id(case, trial.trial_id))
     detail = next((verdict.detail for verdict in trial.verdicts if verdict.check == "tools"), {})
-    blamed = {*detail.get("unmet", ()), *detail.get("wrong_arguments", ())}
+    # Only a tool that the stored verdict names is compared again, so the page can't contradict that verdict.
+    at_fault = {*detail.get("unmet", ()), *detail.get("wrong_arguments", ())}
     calls = trial.transcript.tool_calls if trial.transcript else None
-    expected = [_expected_line(entry, calls or (), blamed) for entry in entries[:MAX_CALLS]]
+    expected = [_expected_line(entry, calls or (), at_fault) for entry in entries[:MAX_CALLS]]
     expected += [CallRow(name, None, notes=["must not be called"]) for name in case.get("forbidden_tool_calls", ())]
     if calls is None:
         return CallComparison(expected, None, 0)
-    actual = [_actual_line(call, entries, blamed, detail) for call in calls[:MAX_CALLS]]
+    actual = [_actual_line(call, entries, at_fault, detail) for call in calls[:MAX_CALLS]]
     return CallComparison(expected, actual, len(calls) - len(actual))

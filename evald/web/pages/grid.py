@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from evald.records.runs import Run
 from evald.store.timelines import Cell
 
-# A case that is flaky now ranks with those that pass, where its count of troubled runs lifts it.
+# A case that is flaky now ranks with those that pass, where its count of non-passes lifts it.
 URGENCY = {"fail": 0, "error": 1, "skipped": 2}
 
 
 @dataclass(frozen=True, slots=True)
 class Square:
+    """One case's result in one run."""
+
     run_id: str
     status: str
     # What differs from the case's result before.
@@ -20,7 +22,9 @@ class Square:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class GridRow:
+    """One case's results across the runs."""
+
     name: str
     # One for each run, and None where the run didn't have the case.
     squares: Sequence[Square | None]
@@ -29,11 +33,18 @@ class Row:
     results: int
 
 
-def worst_first(names: Iterable[str], latest: Mapping[str, str], troubles: Counter[str]) -> list[str]:
-    return sorted(names, key=lambda name: (URGENCY.get(latest.get(name, ""), len(URGENCY)), -troubles.get(name, 0)))
+def worst_first(names: Iterable[str], latest: Mapping[str, str], non_passes: Counter[str]) -> list[str]:
+    """Case names by their latest status, and then by how often they were no plain pass."""
+
+    def rank(name: str) -> tuple[int, int]:
+        urgency = URGENCY.get(latest.get(name, ""), len(URGENCY))
+        return urgency, -non_passes.get(name, 0)
+
+    return sorted(names, key=rank)
 
 
-def row_of(name: str, oldest_first: Sequence[Run], cells: Mapping[tuple[int, str], Cell]) -> Row:
+def row_of(name: str, oldest_first: Sequence[Run], cells: Mapping[tuple[int, str], Cell]) -> GridRow:
+    """A case's row, with a mark wherever its model or its definition changed."""
     squares: list[Square | None] = []
     model: str | None = None
     version: str | None = None
@@ -41,22 +52,25 @@ def row_of(name: str, oldest_first: Sequence[Run], cells: Mapping[tuple[int, str
         if (cell := cells.get((run.seq, name))) is None:
             squares.append(None)
             continue
-        changed = {
-            "model": model and cell.model and cell.model != model,
-            "case": version and cell.case_version != version,
-        }
-        squares.append(Square(run.id, cell.status, [what for what, differs in changed.items() if differs]))
-        model, version = cell.model or model, cell.case_version
+        changes = []
+        if model and cell.model and cell.model != model:
+            changes.append("model")
+        if version and cell.case_version != version:
+            changes.append("case")
+        squares.append(Square(run.id, cell.status, changes))
+        model = cell.model or model
+        version = cell.case_version
     statuses = [square.status for square in squares if square]
-    return Row(name, squares, statuses.count("pass"), len(statuses))
+    return GridRow(name, squares, statuses.count("pass"), len(statuses))
 
 
-def model_changes(oldest_first: Sequence[Run], rows: Sequence[Row]) -> list[tuple[Run, Sequence[str]]]:
+def model_changes(oldest_first: Sequence[Run], rows: Sequence[GridRow]) -> list[tuple[Run, Sequence[str]]]:
     """The runs in which a case of these rows met a new model, each with the models of the run before."""
     found: list[tuple[Run, Sequence[str]]] = []
     before: Sequence[str] = ()
     for index, run in enumerate(oldest_first):
-        if any((square := row.squares[index]) and "model" in square.changes for row in rows):
+        column = [row.squares[index] for row in rows]
+        if any(square and "model" in square.changes for square in column):
             found.append((run, before))
         before = run.models or before
     return found

@@ -6,7 +6,7 @@ from datetime import datetime
 from fastapi import APIRouter, Request, Response
 
 from evald.clock import utc_now
-from evald.records.runs import Run
+from evald.records.runs import Run, SuiteKey
 from evald.store import daemon_state, listings, runs, timelines, totals
 from evald.store.schedules import schedule_states
 from evald.web import actions
@@ -15,12 +15,17 @@ from evald.web.context import AppContextDep
 from evald.web.pages.charts import Chart, pass_rate_chart
 from evald.web.pages.render import render
 
-SUITES_PER_PAGE, STRIP_RUNS, MAX_INCIDENTS, MAX_DELIVERIES = 24, 20, 8, 3
+SUITES_PER_PAGE = 24
+STRIP_RUNS = 20
+MAX_INCIDENTS = 8
+MAX_DELIVERIES = 3
 router = APIRouter()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Card:
+    """What the home page shows of one suite in one environment."""
+
     suite: str
     environment: str
     configured: bool
@@ -34,38 +39,40 @@ class Card:
 
 @router.get("/")
 def home(service: AppContextDep, request: Request, page: PageNumber = 1) -> Response:
-    configured = {(suite.name, suite.environment): suite for suite in service.project().suites.values()}
-    paging, now = Paging(page, SUITES_PER_PAGE), utc_now()
+    """The home page. Suites that have incidents or failed come first."""
+    configured = {SuiteKey(suite.name, suite.environment): suite for suite in service.project().suites.values()}
+    paging = Paging(page, SUITES_PER_PAGE)
+    now = utc_now()
     with service.database.reading() as connection:
-        sums, unended = totals.totals(connection), runs.unended_runs(connection)
-        last, counts = totals.last_finished(sums), totals.open_incident_counts(connection)
-        failing = {place for place, total in last.items() if total.status == "fail"}
-        places = sorted(
-            {*configured, *((t.suite, t.environment) for t in sums), *((r.suite, r.environment) for r in unended)},
-            key=lambda place: (place not in configured, place not in counts, place not in failing, place),
-        )
+        sums = totals.totals(connection)
+        unended = runs.unended_runs(connection)
+        incidents = totals.open_incident_counts(connection)
         states = schedule_states(connection)
+        failing = {key for key, total in totals.last_finished(sums).items() if total.status == "fail"}
+        known = {*configured, *(total.suite_key for total in sums), *(run.suite_key for run in unended)}
+        keys = sorted(known, key=lambda key: (key not in configured, key not in incidents, key not in failing, key))
 
-        def card(place: tuple[str, str]) -> Card:
-            recent = timelines.finished_runs(connection, timelines.SuiteScope(*place), limit=STRIP_RUNS)[::-1]
-            switches = actions.schedule_statuses(configured[place], states, now=now) if place in configured else []
+        def card(key: SuiteKey) -> Card:
+            scope = timelines.SuiteScope(key.suite, key.environment)
+            recent = timelines.finished_runs(connection, scope, limit=STRIP_RUNS)[::-1]
+            schedules = actions.schedule_reports(configured[key], states, now=now) if key in configured else []
             return Card(
-                suite=place[0],
-                environment=place[1],
-                configured=place in configured,
+                suite=key.suite,
+                environment=key.environment,
+                configured=key in configured,
                 runs=recent,
-                unended=[run for run in unended if (run.suite, run.environment) == place],
-                incidents=counts.get(place, 0),
-                next_run=actions.next_run_of(switches),
+                unended=[run for run in unended if run.suite_key == key],
+                incidents=incidents.get(key, 0),
+                next_run=actions.next_run_of(schedules),
                 trend=pass_rate_chart(recent),
             )
 
         return render(
             request,
             "home",
-            cards=[card(place) for place in places[paging.offset :][: paging.limit]],
+            cards=[card(key) for key in keys[paging.offset :][: paging.limit]],
             paging=paging,
-            total=len(places),
+            total=len(keys),
             incidents=listings.list_incidents(connection, state="open", limit=MAX_INCIDENTS),
             undelivered=listings.list_deliveries(connection, state="failed", limit=MAX_DELIVERIES),
             rejected=daemon_state.rejected_config(connection),

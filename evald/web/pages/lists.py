@@ -15,6 +15,7 @@ router = APIRouter(prefix="/ui")
 
 @router.get("/runs")
 def runs_page(service: AppContextDep, request: Request, suite: str = "", page: PageNumber = 1) -> Response:
+    """The runs of one suite or of all, newest first."""
     paging = Paging(page, ROWS)
     with service.database.reading() as connection:
         found = runs.list_runs(connection, suite=suite or None, limit=ROWS, offset=paging.offset)
@@ -26,17 +27,19 @@ def runs_page(service: AppContextDep, request: Request, suite: str = "", page: P
 def incidents_page(
     service: AppContextDep, request: Request, state: Literal["open", "closed"] = "open", page: PageNumber = 1
 ) -> Response:
+    """The open or the closed incidents, newest first."""
     paging = Paging(page, ROWS)
     with service.database.reading() as connection:
-        found, total = listings.list_incidents(connection, state=state, limit=ROWS, offset=paging.offset)
-    return render(request, "incidents", incidents=found, total=total, paging=paging, state=state)
+        found = listings.list_incidents(connection, state=state, limit=ROWS, offset=paging.offset)
+    return render(request, "incidents", incidents=found.rows, total=found.total, paging=paging, state=state)
 
 
 @router.get("/deliveries")
 def deliveries_page(
     service: AppContextDep, request: Request, state: Literal["failed"] | None = None, page: PageNumber = 1
 ) -> Response:
+    """Every delivery, or those that failed, newest first."""
     paging = Paging(page, ROWS)
     with service.database.reading() as connection:
-        found, total = listings.list_deliveries(connection, state=state, limit=ROWS, offset=paging.offset)
-    return render(request, "deliveries", deliveries=found, total=total, paging=paging, state=state)
+        found = listings.list_deliveries(connection, state=state, limit=ROWS, offset=paging.offset)
+    return render(request, "deliveries", deliveries=found.rows, total=found.total, paging=paging, state=state)

@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from evald import __version__
 from evald.clock import iso, utc_now
-from evald.records.changes import in_words
+from evald.records.changes import Change
 from evald.redact import printable
 from evald.web import formatting
 from evald.web.links import Links
@@ -35,7 +35,10 @@ GLYPHS = {
 
 
 def _shown(value: object) -> object:
-    return "" if value is None else printable(value) if type(value) is str else value
+    if value is None:
+        return ""
+    # Markup is a subclass of str, and is evald's own.
+    return printable(value) if type(value) is str else value
 
 
 @cache
@@ -56,14 +59,18 @@ def _templates(root: str) -> Environment:
         formatting.counted,
         formatting.duration,
         formatting.percent,
+        formatting.run_status,
+        Change.in_words,
+        iso,
     )
-    environment.filters |= {each.__name__: each for each in (*filters, formatting.standing, in_words, iso)}
+    environment.filters |= {each.__name__: each for each in filters}
     environment.filters["distance"] = lambda moment: formatting.distance(moment, now=utc_now())
     environment.globals |= {"links": Links(root), "glyphs": GLYPHS, "style": Markup(STYLE), "version": __version__}
     return environment
 
 
 def render(request: Request, template: str, status_code: int = 200, /, **context: Any) -> HTMLResponse:
+    """The reply that is this template, filled with the context."""
     service = request.app.state.service
     page = _templates(service.root).get_template(f"{template}.html")
     return HTMLResponse(page.render(context, has_token=bool(service.settings.api_token)), status_code)

@@ -16,6 +16,8 @@ from evald.web.pages.calls import CallComparison, calls_of
 
 @dataclass(frozen=True, slots=True)
 class ResultView:
+    """One result with its case, its shown trial and that trial's calls."""
+
     run: Run
     outcome: Outcome
     # The case as it was then.
@@ -25,9 +27,11 @@ class ResultView:
 
 
 def result_views(connection: Connection, run: Run, outcomes: Sequence[Outcome]) -> list[ResultView]:
+    """A view of each of these outcomes of a run, in the run's order."""
     definitions = case_definitions(connection, [outcome.case_version for outcome in outcomes])
     found = []
     for result in representative_results(connection, run, [outcome.position for outcome in outcomes]).values():
-        case, trial = definitions.get(result.outcome.case_version, {}), result.trial
+        case = definitions.get(result.outcome.case_version, {})
+        trial = result.trial
         found.append(ResultView(run, result.outcome, case, trial, calls_of(case, trial) if trial else None))
     return found

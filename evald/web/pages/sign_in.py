@@ -17,26 +17,28 @@ router = APIRouter()
 OWN_PAGE = re.compile(r"/ui/(runs|suites|case|compare|incidents|deliveries)[!-\[\]-~]*")
 
 
-def _go_on(service: AppContext, wanted: str) -> Response:
+def _redirect(service: AppContext, wanted: str) -> Response:
     return RedirectResponse(service.root + (wanted if OWN_PAGE.fullmatch(wanted) else "/"), 303)
 
 
 @router.get(access.SIGN_IN)
 def sign_in_page(service: AppContextDep, request: Request, next: str = "") -> Response:
+    """The form that asks for the token."""
     if not service.settings.api_token:
-        return _go_on(service, next)
+        return _redirect(service, next)
     return render(request, "sign_in", next=next, wrong=False)
 
 
 @router.post(access.SIGN_IN)
 async def sign_in(service: AppContextDep, request: Request, next: str = "") -> Response:
+    """Check the token, set the session's cookie, and go to the page that was asked for."""
     if not (token := service.settings.api_token):
-        return _go_on(service, next)
+        return _redirect(service, next)
     form = dict(parse_qsl((await request.body()).decode(errors="replace")))
     if not access.same_secret(form.get("token", "").strip(), token):
         log.warning("web.wrong_token", client=request.client and request.client.host)
         return render(request, "sign_in", 401, next=next, wrong=True)
-    response = _go_on(service, next)
+    response = _redirect(service, next)
     response.set_cookie(
         access.cookie_name(service.settings),
         access.new_session(token, now=utc_now()),
@@ -51,6 +53,7 @@ async def sign_in(service: AppContextDep, request: Request, next: str = "") -> R
 
 @router.post("/ui/sign-out")
 def sign_out(service: AppContextDep) -> Response:
+    """Remove the session's cookie."""
     response = RedirectResponse(service.root + access.SIGN_IN, 303)
     response.delete_cookie(access.cookie_name(service.settings))
     return response

@@ -16,7 +16,10 @@ from evald.web.pages import grid
 from evald.web.pages.charts import suite_charts
 from evald.web.pages.render import render
 
-GRID_RUNS, CASES_PER_PAGE, MAX_INCIDENTS, MAX_TAGS = 30, 50, 5, 30
+GRID_RUNS = 30
+CASES_PER_PAGE = 50
+MAX_INCIDENTS = 5
+MAX_TAGS = 30
 router = APIRouter(prefix="/ui")
 
 
@@ -31,7 +34,9 @@ def suite_page(
     search: str = "",
     page: PageNumber = 1,
 ) -> Response:
-    suite, paging = service.project().suites.get(name), Paging(page, CASES_PER_PAGE)
+    """A suite's charts and schedules, and a grid of its cases by its runs."""
+    suite = service.project().suites.get(name)
+    paging = Paging(page, CASES_PER_PAGE)
     with service.database.reading() as connection:
         # A suite that only `evald run` or the Python API knows is shown from its runs alone.
         if not (newest := runs.list_runs(connection, suite=name, limit=1)):
@@ -41,13 +46,16 @@ def suite_page(
         tags: Mapping[str, Sequence[str]] = (
             {case.name: case.tags for case in suite.cases} if suite else timelines.planned_tags(connection, recent)
         )
-        latest, needle = timelines.latest_statuses(connection, recent), search.strip().casefold()
+        latest = timelines.latest_statuses(connection, recent)
+        needle = search.strip().casefold()
         tagged = [case for case in tags if (not tag or tag in tags[case]) and needle in case.casefold()]
         chosen = [case for case in tagged if latest.get(case) == status] if status else tagged
         names = grid.worst_first(chosen, latest, timelines.non_pass_counts(connection, recent))
-        names, columns = names[paging.offset :][: paging.limit], recent[::-1]
+        names = names[paging.offset :][: paging.limit]
+        columns = recent[::-1]
         cells = timelines.cells(connection, [run.seq for run in recent], names)
         rows = [grid.row_of(case, columns, cells) for case in names]
+        tag_counts = Counter(each for of_case in tags.values() for each in of_case)
         return render(
             request,
             "suite",
@@ -55,14 +63,14 @@ def suite_page(
             environment=environment,
             environments=sorted({each.environment for each in totals.totals(connection) if each.suite == name}),
             runnable=suite is not None and suite.environment == environment,
-            switches=actions.schedule_statuses(suite, schedule_states(connection), now=utc_now()) if suite else None,
+            schedules=actions.schedule_reports(suite, schedule_states(connection), now=utc_now()) if suite else None,
             unended=[run for run in runs.unended_runs(connection) if run.suite == name],
             incidents=listings.list_incidents(connection, suite=name, state="open", limit=MAX_INCIDENTS),
             charts=suite_charts(columns),
             columns=columns,
             rows=rows,
             model_changes=grid.model_changes(columns, rows),
-            tags=sorted(dict(Counter(each for case in tags.values() for each in case).most_common(MAX_TAGS))),
+            tags=sorted(each for each, _ in tag_counts.most_common(MAX_TAGS)),
             counts=Counter(map(latest.get, tagged)),
             filters={"environment": environment, "tag": tag, "status": status, "search": search},
             paging=paging,

@@ -1,0 +1,84 @@
+"""Queues `cases.still_failing` for the channels that are due a reminder."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from evald.alerts import events
+from evald.alerts.differences import SinceLastGood, compare_with_last_good
+from evald.alerts.events import MAX_CASES, NotifyContext
+from evald.alerts.incidents import reminder_due
+from evald.alerts.queueing import queue_events
+from evald.channels.base import Channel
+from evald.channels.routing import channels_for
+from evald.records.events import EventType
+from evald.records.incidents import Incident
+from evald.records.runs import Run, SuiteKey
+from evald.store import outbox
+from evald.store.incidents import lock_suite, oldest_open_incidents, open_incidents
+from evald.store.results import outcomes_of
+from evald.store.runs import last_finished_runs, runs_by_seq
+
+RUNS_SEARCHED = 50
+# The wait for a reminder starts again with each of these.
+INCIDENT_EVENTS: tuple[EventType, ...] = ("cases.failed", "cases.errored", "cases.still_failing", "run.errored")
+
+
+def suites_to_remind_of(connection: Connection, notify_context: NotifyContext, *, now: datetime) -> list[SuiteKey]:
+    """The suites with an incident that is old enough for some channel. It writes nothing."""
+    return [
+        key
+        for key, opened_at in oldest_open_incidents(connection).items()
+        if _channels_due(connection, notify_context, key, opened_at, now)
+    ]
+
+
+def queue_reminders(
+    connection: Connection, key: SuiteKey, notify_context: NotifyContext, *, muted: Collection[str], now: datetime
+) -> None:
+    """Queue a reminder of a suite's unmuted incidents for each channel that is due one."""
+    lock_suite(connection, key.environment, key.suite)
+    unmuted = [each for each in open_incidents(connection, key.environment, key.suite) if each.name not in muted]
+    if not unmuted:
+        return
+    due = _channels_due(connection, notify_context, key, min(each.opened_at for each in unmuted), now)
+    if not due:
+        return
+    latest = _latest_notifying_run(connection, key)
+    compared = _changes_at_opening(connection, unmuted[:MAX_CASES])
+    queue_events(connection, [events.reminder(unmuted, latest, compared, notify_context, now)], due)
+
+
+def _channels_due(
+    connection: Connection, notify_context: NotifyContext, key: SuiteKey, opened_at: datetime, now: datetime
+) -> list[Channel]:
+    return [
+        channel
+        for channel in channels_for(notify_context.channels, "cases.still_failing", key.suite)
+        if reminder_due(
+            opened_at=opened_at,
+            last_notified_at=outbox.last_queued_at(connection, channel.name, key, INCIDENT_EVENTS),
+            every_seconds=channel.remind_seconds,
+            now=now,
+        )
+        # Reminders don't pile up behind an alert that the channel has yet to take.
+        and not outbox.has_pending(connection, channel.name, key.suite)
+    ]
+
+
+def _latest_notifying_run(connection: Connection, key: SuiteKey) -> Run | None:
+    # A run from someone's branch says nothing of the incident.
+    recent = last_finished_runs(connection, key, limit=RUNS_SEARCHED)
+    return next((run for run in recent if run.options.notify), None)
+
+
+def _changes_at_opening(connection: Connection, incidents: Sequence[Incident]) -> list[SinceLastGood]:
+    compared: list[SinceLastGood] = []
+    for run in runs_by_seq(connection, [each.opened_by_run for each in incidents]).values():
+        last_good = {
+            each.name: each.last_good_run for each in incidents if each.opened_by_run == run.seq and each.last_good_run
+        }
+        outcomes = outcomes_of(connection, run.seq, last_good)
+        compared += compare_with_last_good(connection, run, outcomes, last_good).values()
+    return compared

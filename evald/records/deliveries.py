@@ -1,0 +1,73 @@
+"""An event on its way to a channel."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from evald.records.events import Event, EventType
+from evald.records.json_model import JsonModel, Timestamp
+
+DeliveryState = Literal["pending", "sent", "given_up"]
+
+
+class DeliveryReport(JsonModel):
+    """How the delivery of one event to one channel stands."""
+
+    id: str = Field(description="What a webhook gets as `webhook-id`.")
+    channel: str
+    type: EventType
+    suite: str | None
+    run_id: str | None
+    state: DeliveryState
+    attempts: int
+    created_at: Timestamp
+    next_attempt_at: Timestamp | None = Field(description="Null unless it is pending.")
+    ended_at: Timestamp | None = Field(description="When it was sent or given up.")
+    last_error: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Delivery:
+    """A row of the outbox: one event for one channel."""
+
+    seq: int
+    id: str
+    channel: str
+    type: EventType
+    environment: str | None
+    suite: str | None
+    # As it is stored. It may list 1,000 cases, so it is validated only when it is sent.
+    data: dict[str, Any]
+    created_at: datetime
+    attempts: int
+    next_attempt_at: datetime
+    leased_until: datetime | None
+    state: DeliveryState
+    ended_at: datetime | None
+    last_error: str | None
+
+    @property
+    def run_id(self) -> str | None:
+        return self.data.get("run_id")
+
+    def event(self) -> Event:
+        """The stored event. Raises pydantic's ValidationError if this version of evald can't read it."""
+        return Event.model_validate({"type": self.type, "timestamp": self.created_at, "data": self.data})
+
+    def report(self) -> DeliveryReport:
+        """The delivery as users see it."""
+        return DeliveryReport(
+            id=self.id,
+            channel=self.channel,
+            type=self.type,
+            suite=self.suite,
+            run_id=self.run_id,
+            state=self.state,
+            attempts=self.attempts,
+            created_at=self.created_at,
+            next_attempt_at=self.next_attempt_at if self.state == "pending" else None,
+            ended_at=self.ended_at,
+            last_error=self.last_error,
+        )

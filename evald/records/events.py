@@ -1,0 +1,308 @@
+"""The events that users receive: a model for each type, with its wording.
+
+To add a type, name it in `EventType` and subclass `EventData`.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_serializer, field_validator
+
+from evald.records.changes import Change
+from evald.records.json_model import JsonModel, Timestamp
+from evald.records.results import CaseStatus
+from evald.records.runs import Trigger
+from evald.records.summaries import Summary
+from evald.records.wording import count, utc_minute
+
+EventType = Literal[
+    "cases.failed",
+    "cases.recovered",
+    "cases.errored",
+    "cases.still_failing",
+    "cases.removed",
+    "model.changed",
+    "run.errored",
+    "run.recovered",
+    "config.rejected",
+    "notify.test",
+]
+Tone = Literal["bad", "good", "neutral"]
+
+# Each subclass of EventData that names an `event_type` is added as it is defined.
+EVENT_MODELS: dict[EventType, type["EventData"]] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Headline:
+    """What happened, in a few words, and whether it is good news."""
+
+    words: str
+    tone: Tone
+
+
+class EventCase(JsonModel):
+    """A case that an event is about."""
+
+    name: str
+    status: CaseStatus | Literal["removed"]
+    reason: str | None
+
+
+class RunEventCase(EventCase):
+    """A case as it ended in the event's run."""
+
+    evidence: str | None = Field(default=None, description="The counts behind the status, in words.")
+
+
+class ReminderCase(EventCase):
+    """A case that has an open incident."""
+
+    since: Timestamp = Field(description="When the incident opened.")
+
+
+class LastGoodRun(JsonModel):
+    """The latest run in which one of an event's cases passed."""
+
+    id: str
+    url: str
+    finished_at: Timestamp
+
+
+class EventData(JsonModel):
+    """The fields that every event has."""
+
+    event_type: ClassVar[EventType]
+
+    suite: str | None = None
+    environment: str | None = None
+    run_id: str | None = None
+    url: str = Field(description="The page to open: that of the run, else of the suite, else the home page.")
+    summary: Summary | None = Field(default=None, description="The run's. In JSON it is `{}` if there is no run.")
+    cases: Sequence[EventCase] = ()
+    cases_omitted: int = Field(default=0, description="How many more cases there are than are listed.")
+    changes: Sequence[Change] = Field(default=(), description="What differs from the cases' last good runs.")
+    changes_omitted: int = Field(default=0, description="How many more changes there are than are listed.")
+    last_good_run: LastGoodRun | None = None
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        super().__pydantic_init_subclass__(**options)
+        if "event_type" in vars(cls):
+            EVENT_MODELS[cls.event_type] = cls
+
+    @field_validator("summary", mode="before")
+    @classmethod
+    def _read_empty_summary(cls, summary: Any) -> Any:
+        return summary or None
+
+    @field_serializer("summary", when_used="json")
+    def _write_empty_summary(self, summary: Summary | None) -> dict[str, Any]:
+        return summary.to_json() if summary else {}
+
+    @property
+    def case_count(self) -> int:
+        """How many cases the event is about, listed or not."""
+        return len(self.cases) + self.cases_omitted
+
+    @abstractmethod
+    def headline(self) -> Headline:
+        """The title of a message, which follows the suite's name."""
+
+    def explanation(self) -> str | None:
+        """The first line of a message, if it has one. It may quote an agent, so it is made inert."""
+        return None
+
+    def facts(self) -> list[str]:
+        """The sentences that follow. They are shown as they are, so they must hold no outside text."""
+        if self.summary is None:
+            return []
+        return [f"{self.summary.passed} of {count(self.summary.total, 'case')} passed."]
+
+    def cases_to_show(self) -> Sequence[EventCase]:
+        """The cases that get a line each in a message."""
+        return self.cases
+
+    def at(self, timestamp: datetime) -> "Event":
+        """The event that carries this data."""
+        return Event(type=self.event_type, timestamp=timestamp, data=self)
+
+
+class Event(JsonModel):
+    """Something that evald reports to the channels. Its JSON is the body of a webhook."""
+
+    type: EventType
+    timestamp: Timestamp
+    data: SerializeAsAny[EventData]
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _read_as_its_type(cls, data: Any, info: ValidationInfo) -> EventData:
+        if "type" not in info.data:
+            raise ValueError("can't be read without a known `type`")
+        return EVENT_MODELS[info.data["type"]].model_validate(data)
+
+
+def _still_failing(cases: int) -> list[str]:
+    return [f"{count(cases, 'case')} still failing."] if cases else []
+
+
+class RunEventData(EventData):
+    """The fields of an event that the end of a run raises."""
+
+    trigger: Trigger
+    cases: Sequence[RunEventCase] = ()
+    still_open: int = Field(description="How many of the suite's cases have an open incident after this run.")
+
+
+class CasesFailed(RunEventData):
+    """Cases were confirmed to fail, and have a new incident each."""
+
+    event_type = "cases.failed"
+
+    def headline(self) -> Headline:
+        return Headline(f"{count(self.case_count, 'case')} started to fail", "bad")
+
+
+class CasesErrored(RunEventData):
+    """Cases got no verdict in two runs in a row."""
+
+    event_type = "cases.errored"
+
+    def headline(self) -> Headline:
+        return Headline(f"no verdict again for {count(self.case_count, 'case')}", "bad")
+
+
+class CasesRecovered(RunEventData):
+    """Cases that had an incident are healthy again."""
+
+    event_type = "cases.recovered"
+
+    def headline(self) -> Headline:
+        return Headline(f"{count(self.case_count, 'case')} recovered", "good")
+
+    def facts(self) -> list[str]:
+        return super().facts() + _still_failing(self.still_open)
+
+
+class ModelChanged(RunEventData):
+    """A run tested a new model. Its cases are those that didn't pass."""
+
+    event_type = "model.changed"
+
+    def headline(self) -> Headline:
+        if self.summary and self.summary.status == "PASS":
+            return Headline("the model changed, and the run passed", "good")
+        return Headline("the model changed, and the run failed", "bad")
+
+
+class RunErrored(RunEventData):
+    """An outage kept a run's cases from being graded."""
+
+    event_type = "run.errored"
+
+    reason: str
+
+    def headline(self) -> Headline:
+        return Headline("the run ended in an error", "bad")
+
+    def explanation(self) -> str | None:
+        return self.reason
+
+    def facts(self) -> list[str]:
+        facts = super().facts()
+        if self.case_count:
+            facts.append(f"{count(self.case_count, 'case')} could not be graded.")
+        return facts
+
+    def cases_to_show(self) -> Sequence[EventCase]:
+        # An outage is one fact, and its cases would only repeat it.
+        return ()
+
+
+class RunRecovered(RunEventData):
+    """The outage is over."""
+
+    event_type = "run.recovered"
+
+    def headline(self) -> Headline:
+        return Headline("cases can be graded again", "good")
+
+    def facts(self) -> list[str]:
+        return super().facts() + _still_failing(self.still_open)
+
+
+class CasesStillFailing(EventData):
+    """A reminder of a suite's open incidents."""
+
+    event_type = "cases.still_failing"
+
+    cases: Sequence[ReminderCase] = ()
+    reason: str | None = Field(description="The cause of the suite's outage, if it has one.")
+    since: Timestamp = Field(description="When the oldest of the incidents opened.")
+    still_open: int = Field(description="How many of the suite's unmuted cases have an open incident.")
+
+    def headline(self) -> Headline:
+        if not self.case_count:
+            return Headline("runs still end in an error", "bad")
+        return Headline(f"{count(self.case_count, 'case')} still failing", "bad")
+
+    def explanation(self) -> str | None:
+        return self.reason
+
+    def facts(self) -> list[str]:
+        return [*super().facts(), f"Open since {utc_minute(self.since)}."]
+
+
+class CasesRemoved(EventData):
+    """Incidents were closed because their cases, or their suite, left the config."""
+
+    event_type = "cases.removed"
+
+    still_open: int = Field(description="How many of the suite's cases still have an open incident.")
+    suite_removed: bool
+
+    def headline(self) -> Headline:
+        if self.suite_removed:
+            return Headline("the suite was removed, which closes its incidents", "neutral")
+        return Headline(f"{count(self.case_count, 'case')} removed while failing", "neutral")
+
+    def facts(self) -> list[str]:
+        return _still_failing(self.still_open)
+
+
+class ConfigRejected(EventData):
+    """The daemon refused a reload."""
+
+    event_type = "config.rejected"
+
+    reason: str = Field(description="The first of the faults.")
+    faults: Sequence[str]
+
+    def headline(self) -> Headline:
+        return Headline("the new config was rejected, and the old one stays in force", "bad")
+
+    def explanation(self) -> str | None:
+        return self.reason
+
+    def facts(self) -> list[str]:
+        if len(self.faults) <= 1:
+            return []
+        return [f"… and {count(len(self.faults) - 1, 'more fault')}, which `evald validate` lists."]
+
+
+class NotifyTest(EventData):
+    """The message of `evald notify-test`."""
+
+    event_type = "notify.test"
+
+    reason: str = "This is a test of the channel. Nothing is wrong."
+
+    def headline(self) -> Headline:
+        return Headline("test message", "neutral")
+
+    def explanation(self) -> str | None:
+        return self.reason

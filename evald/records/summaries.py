@@ -1,0 +1,100 @@
+"""The sum of a run's results."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import Field
+
+from evald.records.json_model import JsonModel, is_none
+from evald.records.results import CaseStatus, Outcome
+from evald.stats import pass_hat_k, percentile
+
+
+class Summary(JsonModel):
+    """The counts and measures of a run's cases."""
+
+    total: int
+    passed: int = Field(description="Cases that passed, flaky ones included.")
+    failed: int = Field(description="Cases that didn't pass, errored and skipped ones included.")
+    errored: int
+    flaky: int
+    skipped: int
+    muted: int
+    status: Literal["PASS", "FAIL"] = Field(description="`PASS` if the run was whole and every unmuted case passed.")
+    latency_median_seconds: float | None
+    latency_p95_seconds: float | None
+    input_tokens: int
+    output_tokens: int
+    pass_hat_k: dict[str, float] | None = Field(
+        default=None,
+        exclude_if=is_none,
+        description="For each k, the mean chance that k trials of a case all pass. Absent unless trials were repeated.",
+    )
+
+    @property
+    def by_status(self) -> dict[CaseStatus, int]:
+        """How many cases have each status, worst first. Unlike the fields, these counts don't overlap."""
+        return {
+            "fail": self.failed - self.errored - self.skipped,
+            "error": self.errored,
+            "skipped": self.skipped,
+            "flaky": self.flaky,
+            "pass": self.passed - self.flaky,
+        }
+
+    def __getitem__(self, key: str) -> Any:
+        """For callers that still read a summary as a mapping."""
+        return getattr(self, key)
+
+
+@dataclass(slots=True)
+class SummaryBuilder:
+    """Adds up outcomes one at a time, so that they needn't all be kept."""
+
+    statuses: Counter[CaseStatus] = field(default_factory=Counter)
+    muted: int = 0
+    # Cases that keep the run from passing.
+    blocking: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    durations: list[float] = field(default_factory=list)
+    # The passes and the trials of each case that was repeated.
+    repeated: list[tuple[int, int]] = field(default_factory=list)
+
+    def add(self, outcomes: Iterable[Outcome], *, trials: int) -> None:
+        """Count these outcomes. `trials` is how many the run asked of each case."""
+        for outcome in outcomes:
+            self.statuses[outcome.status] += 1
+            if outcome.muted:
+                self.muted += 1
+            elif not outcome.passed:
+                self.blocking += 1
+            self.input_tokens += outcome.input_tokens
+            self.output_tokens += outcome.output_tokens
+            if outcome.duration_seconds is not None:
+                self.durations.append(outcome.duration_seconds)
+            if trials > 1:
+                self.repeated.append((outcome.trials_passed, trials))
+
+    def summary(self, *, broken: bool = False) -> Summary:
+        """The sum so far. `broken` says that a run went wrong outside its cases, as when its teardown fails."""
+        total = self.statuses.total()
+        passed = self.statuses["pass"] + self.statuses["flaky"]
+        ordered = sorted(self.durations)
+        return Summary(
+            total=total,
+            passed=passed,
+            failed=total - passed,
+            errored=self.statuses["error"],
+            flaky=self.statuses["flaky"],
+            skipped=self.statuses["skipped"],
+            muted=self.muted,
+            status="PASS" if total and not self.blocking and not broken else "FAIL",
+            latency_median_seconds=round(percentile(ordered, 0.5), 4) if ordered else None,
+            latency_p95_seconds=round(percentile(ordered, 0.95), 4) if ordered else None,
+            input_tokens=self.input_tokens,
+            output_tokens=self.output_tokens,
+            pass_hat_k=pass_hat_k(self.repeated) if self.repeated else None,
+        )
