@@ -1,13 +1,13 @@
 """What a run concluded about each case."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import Field
 
 from evald.records.json_model import JsonModel, JsonNumber
-from evald.records.trials import CheckName, ErrorSource, Trial, Verdict
+from evald.records.trials import CheckName, ErrorSource, Trial, Verdict, all_passed
 
 CaseStatus = Literal["pass", "fail", "error", "skipped", "flaky"]
 PASSED: tuple[CaseStatus, ...] = ("pass", "flaky")
@@ -102,14 +102,6 @@ class CaseReport(OutcomeReport):
     timed_out: bool
     skipped: bool
     error: str | None = Field(description="The reason, if the case got no verdict.")
-
-
-def all_passed(verdicts: Iterable[Verdict]) -> bool | None:
-    """False if one of the verdicts failed. Otherwise None if there are none or one is undecided, and else True."""
-    marks = {verdict.passed for verdict in verdicts}
-    if False in marks:
-        return False
-    return True if marks == {True} else None
 
 
 @dataclass(frozen=True, slots=True)

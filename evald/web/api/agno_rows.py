@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import Field
 
 from evald.records.json_model import JsonModel, Timestamp
-from evald.records.results import CaseDetail, all_passed
+from evald.records.results import CaseDetail
 from evald.records.runs import Run
-from evald.records.trials import Verdict
+from evald.records.trials import Verdict, all_passed
 from evald.stats import percentile
 from evald.store.eval_groups import EVAL_TYPE_OF, EvalRef, EvalType
 
