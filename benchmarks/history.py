@@ -4,6 +4,7 @@ A few runs are stored by evald's own code, and the database copies them, which i
 """
 
 import argparse
+import math
 import random
 import uuid
 from dataclasses import replace
@@ -33,7 +34,7 @@ FAILURE_RATE = 0.01
 
 
 def case_keys(number):
-    """As a suite's file would give them."""
+    """A case's keys, as a suite's file would give them."""
     return {
         "name": f"case-{number}",
         "input": f"Where is order {number}?",
@@ -90,11 +91,13 @@ def _store_run(connection, request, plan, *, now, model="model-v1", fails):
 
 
 def _copy_runs(connection, originals, count):
-    runs, seqs = tables.runs, [run.seq for run in originals]
+    runs = tables.runs
+    seqs = [run.seq for run in originals]
     rows = [row._asdict() for row in connection.execute(select(runs).where(runs.c.seq.in_(seqs)).order_by(runs.c.seq))]
     copies = []
     for index in range(count):
-        row, shift = rows[index % len(rows)], INTERVAL * (index // len(rows) + 1) * len(rows)
+        row = rows[index % len(rows)]
+        shift = INTERVAL * (index // len(rows) + 1) * len(rows)
         times = {key: row[key] + shift for key in ("queued_at", "started_at", "finished_at")}
         # `job_id` tells the statements below whose copy this is.
         copies.append(
@@ -117,10 +120,12 @@ def seed_history(database_url, *, trials, suite="suite", environment="test", cas
     One result in a hundred fails, but for the last run's. With `break_last_run`, that run opens incidents.
     /metrics counts only the runs that aren't copies.
     """
-    count, chance = -(-trials // cases), random.Random(1)
+    count = math.ceil(trials / cases)
+    chance = random.Random(1)
     plan = Plan([CaseConfig.model_validate(case_keys(number)) for number in range(1, cases + 1)])
     request = RunRequest(suite=suite, environment=environment, trigger="schedule", options=RunOptions(trials=1))
-    quiet, now = replace(request, options=RunOptions(trials=1, notify=False)), utc_now()
+    quiet = replace(request, options=RunOptions(trials=1, notify=False))
+    now = utc_now()
     with Database.open(database_url) as database:
         with database.writing() as connection:
             originals = [

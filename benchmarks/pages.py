@@ -7,7 +7,6 @@ The exit status is 1 if any misses the target.
 
 import argparse
 import contextlib
-import os
 import statistics
 import sys
 import tempfile
@@ -21,12 +20,15 @@ from benchmarks import history
 from tests.support.postgres import Postgres
 from tests.support.workspace import Workspace
 
-TARGET_MS, REQUESTS = 200, 5
+TARGET_MS = 200
+REQUESTS = 5
 DATABASES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
 
 
 def routes(daemon):
-    runs, evals = daemon.get("/runs?limit=2"), daemon.get("/eval-runs")
+    """The paths to time, by their labels."""
+    runs = daemon.get("/runs?limit=2")
+    evals = daemon.get("/eval-runs")
     last, before = (run["id"] for run in runs["data"])
     return {
         "home": "/",
@@ -52,7 +54,7 @@ def routes(daemon):
 
 
 def processor_seconds(daemon, database_url):
-    """Of the daemon and, on PostgreSQL, of its connections. A busy machine hardly moves this."""
+    """The processor time of the daemon and of its PostgreSQL connections. A busy machine hardly moves it."""
     pids = [daemon.process.pid]
     if database_url:
         with psycopg.connect(database_url) as connection:
@@ -62,7 +64,7 @@ def processor_seconds(daemon, database_url):
 
 
 def milliseconds(daemon, path, database_url):
-    """The median on the clock, and the mean of processor time."""
+    """A route's median time on the clock, and its mean processor time."""
 
     def once():
         began = time.perf_counter()
@@ -76,6 +78,7 @@ def milliseconds(daemon, path, database_url):
 
 
 def measure(database, cases, trials):
+    """Time every route on a new database with this history."""
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         url = stack.enter_context(Postgres()).new_database() if database == "postgres" else None
@@ -85,19 +88,22 @@ def measure(database, cases, trials):
         workspace.suite(keys, schedules=[{"cron": "@daily", "enabled": False}])
         began = time.perf_counter()
         stored = history.seed_history(workspace.database_url, trials=trials, cases=cases, break_last_run=True)
-        took, daemon = time.perf_counter() - began, workspace.serve()
+        took = time.perf_counter() - began
+        daemon = workspace.serve()
         figures = {name: milliseconds(daemon, path, url) for name, path in routes(daemon).items()}
-        about = f"{stored:,} trials in runs of {cases:,}, stored in {took:.0f} s; load {os.getloadavg()[0]:.1f}"
+        about = f"{stored:,} trials in runs of {cases:,}, stored in {took:.0f} s"
         print(f"{database}: {about}", file=sys.stderr)
         return figures
 
 
 def cell(clock, processor):
+    """One route's figures for the table, in bold if they miss the target."""
     figures = f"{clock:.0f} ({processor:.0f})"
     return f"**{figures}**" if clock >= TARGET_MS else figures
 
 
 def main():
+    """Print the table, and return whether any route missed the target."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1_000_000)
     parser.add_argument("--cases", type=int, nargs="+", default=[50, 10_000], help="cases per run, for each history")

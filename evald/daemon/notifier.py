@@ -21,6 +21,7 @@ from evald.records.deliveries import Delivery
 from evald.records.runs import SuiteKey
 from evald.store import outbox
 from evald.store.database import Database, DatabaseUnavailable
+from evald.store.names import allow_names
 from evald.transport.http import HttpClient
 
 log = structlog.get_logger()
@@ -101,6 +102,8 @@ class Notifier:
         except ValidationError:
             # Another version of evald may have stored it, and may yet send it.
             raise DeliveryError("this version of evald can't read the stored event") from None
+        # The cases may have left the config since.
+        allow_names(case.name for case in event.data.cases)
         await deliver(channel, event, self._http, delivery_id=delivery.id)
 
     async def _deliver(self, delivery: Delivery) -> None:

@@ -6,6 +6,7 @@ from sqlalchemy import Connection, select
 
 from evald.records.diagnoses import Diagnosis
 from evald.records.runs import Run
+from evald.store.names import allow_names
 from evald.store.runs import get_run
 from evald.store.sql import upsert
 from evald.store.tables import diagnoses
@@ -21,4 +22,6 @@ def save_diagnoses(connection: Connection, run: Run, found: Sequence[Diagnosis])
 def stored_diagnoses(connection: Connection, run: Run) -> list[Diagnosis]:
     """A run's diagnoses, in the order of its cases."""
     query = select(*(diagnoses.c[name] for name in Diagnosis.model_fields)).where(diagnoses.c.run == run.seq)
-    return [Diagnosis(**row._asdict()) for row in connection.execute(query.order_by(diagnoses.c.position))]
+    found = [Diagnosis(**row._asdict()) for row in connection.execute(query.order_by(diagnoses.c.position))]
+    allow_names(each.name for each in found)
+    return found

@@ -5,11 +5,12 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import Connection, Row, func, insert, select, update
 
 from evald.records.incidents import CaseHistory, Incident
 from evald.records.results import Outcome
 from evald.records.runs import Run, SuiteKey
+from evald.store.names import allow_names
 from evald.store.plans import CHUNK
 from evald.store.sql import lock, upsert
 from evald.store.tables import case_histories, incidents
@@ -42,13 +43,19 @@ def save_histories(connection: Connection, environment: str, suite: str, changed
     upsert(connection, case_histories, rows)
 
 
+def incident_from(row: Row[Any]) -> Incident:
+    """The incident in a whole row of the table."""
+    allow_names([row.suite, row.environment, row.name])
+    return Incident(**row._asdict())
+
+
 def open_incidents(connection: Connection, environment: str | None = None, suite: str | None = None) -> list[Incident]:
     """The open incidents of one suite or of all, in order of suite, environment and name."""
     c = incidents.c
     query = select(incidents).where(c.closed_at.is_(None)).order_by(c.suite, c.environment, c.name)
     if suite is not None:
         query = query.where(c.environment == environment, c.suite == suite)
-    return [Incident(**row._asdict()) for row in connection.execute(query)]
+    return [incident_from(row) for row in connection.execute(query)]
 
 
 def oldest_open_incidents(connection: Connection) -> dict[SuiteKey, datetime]:

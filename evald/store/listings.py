@@ -11,7 +11,9 @@ from evald.records.incidents import Incident
 from evald.records.results import CaseDetail, Outcome
 from evald.records.runs import Run
 from evald.redact import storable
-from evald.store.results import OUTCOME_COLUMNS, case_results, outcome_from, trials_of
+from evald.store.incidents import incident_from
+from evald.store.outbox import delivery_from
+from evald.store.results import OUTCOME_COLUMNS, case_results, outcomes_from, trials_of
 from evald.store.tables import incidents, outbox, results, runs, trials
 
 WORST_FIRST = ("fail", "error", "skipped", "flaky", "pass")
@@ -43,7 +45,7 @@ def list_incidents(
     if state:
         conditions.append(incidents.c.closed_at.is_(None) if state == "open" else incidents.c.closed_at.is_not(None))
     page = _newest_first(connection, incidents, conditions, limit, offset)
-    return RowsPage([Incident(**row._asdict()) for row in page.rows], page.total)
+    return RowsPage([incident_from(row) for row in page.rows], page.total)
 
 
 def list_deliveries(
@@ -56,7 +58,7 @@ def list_deliveries(
     elif state:
         conditions.append(outbox.c.state == state)
     page = _newest_first(connection, outbox, conditions, limit, offset)
-    return RowsPage([Delivery(**row._asdict()) for row in page.rows], page.total)
+    return RowsPage([delivery_from(row) for row in page.rows], page.total)
 
 
 def count_unended(connection: Connection) -> dict[str, int]:
@@ -80,7 +82,7 @@ def worst_first(connection: Connection, run: Run, *, status: str | None, limit: 
     if status:
         query = query.where(c.status == status)
     page = query.order_by(rank, c.muted, c.position).limit(limit).offset(offset)
-    return [outcome_from(row) for row in connection.execute(page)]
+    return outcomes_from(connection.execute(page))
 
 
 def representative_results(connection: Connection, run: Run, positions: Collection[int]) -> dict[int, CaseDetail]:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, Row, func, insert, or_, select, update
 
 from evald.records.deliveries import Delivery
 from evald.records.events import Event, EventType
 from evald.records.runs import SuiteKey
+from evald.store.names import allow_names
 from evald.store.sql import lock
 from evald.store.tables import outbox
 
@@ -35,6 +36,12 @@ def add(connection: Connection, event: Event, channels: Sequence[str]) -> None:
     connection.execute(insert(outbox), rows)
 
 
+def delivery_from(row: Row[Any]) -> Delivery:
+    """The delivery in a whole row of the table."""
+    allow_names([row.suite, row.environment, row.channel])
+    return Delivery(**row._asdict())
+
+
 def _is_due(now: datetime) -> list[ColumnElement[bool]]:
     return [IS_NEXT, c.next_attempt_at <= now, or_(c.leased_until.is_(None), c.leased_until <= now)]
 
@@ -53,7 +60,7 @@ def lease_next(connection: Connection, channel: str, *, now: datetime, until: da
         return None
     leased = update(outbox).where(c.channel == channel, c.state == "pending", *_is_due(now))
     row = connection.execute(leased.values(leased_until=until, attempts=c.attempts + 1).returning(outbox)).first()
-    return Delivery(**row._asdict()) if row else None
+    return delivery_from(row) if row else None
 
 
 def _settle(connection: Connection, delivery: Delivery, *conditions: ColumnElement[bool], **changes: Any) -> None:
@@ -87,7 +94,7 @@ def retry_now(connection: Connection, channels: Sequence[str], *, now: datetime)
 def undelivered(connection: Connection, *, limit: int = 100) -> list[Delivery]:
     """The newest deliveries that are pending or given up."""
     query = select(outbox).where(c.state.in_(("pending", "given_up"))).order_by(c.seq.desc()).limit(limit)
-    return [Delivery(**row._asdict()) for row in connection.execute(query)]
+    return [delivery_from(row) for row in connection.execute(query)]
 
 
 def last_queued_at(connection: Connection, channel: str, key: SuiteKey, types: Sequence[EventType]) -> datetime | None:

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Double, Subquery, Text, cast, 
 from evald.records.comparisons import CaseStatusRow
 from evald.records.results import PASSED, CaseStatus, Outcome
 from evald.records.runs import Run
+from evald.store.names import allow_names
 from evald.store.plans import CHUNK
 from evald.store.results import outcomes_of
 from evald.store.sql import is_postgres
@@ -68,7 +69,9 @@ def pairs_of(connection: Connection, a: Run, b: Run) -> list[ResultPair]:
     # PostgreSQL has no statistics of a new run, and may choose a quadratic loop for any join but a full one.
     joined = query.outerjoin_from(new, old, old.c.name == new.c.name, full=is_postgres(connection))
     rows = connection.execute(joined.order_by(new.c.position)).all()
-    return [ResultPair._make(row) for row in rows if row[0] is not None]
+    pairs = [ResultPair._make(row) for row in rows if row[0] is not None]
+    allow_names([pair.name for pair in pairs])
+    return pairs
 
 
 def statuses_outside(connection: Connection, run: Run, names: Collection[str]) -> list[CaseStatusRow]:
@@ -77,7 +80,9 @@ def statuses_outside(connection: Connection, run: Run, names: Collection[str]) -
         return []
     c = results.c
     rows = connection.execute(select(c.name, c.status, c.reason).where(c.run == run.seq).order_by(c.position))
-    return [CaseStatusRow(*row) for row in rows if row[0] not in names]
+    others = [CaseStatusRow(*row) for row in rows if row[0] not in names]
+    allow_names([case.name for case in others])
+    return others
 
 
 def outcomes_named(connection: Connection, run: Run, names: Collection[str]) -> list[Outcome]:

@@ -1,6 +1,6 @@
 """Writes and reads trials, and what runs concluded from them."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from evald.records.transcript import Transcript
 from evald.records.trials import Trial, Verdict
 from evald.redact import storable
 from evald.store.database import Database
+from evald.store.names import allow_names
 from evald.store.runs import runs_by_seq
 from evald.store.sql import insert_new
 from evald.store.tables import plan_cases, results, runs, trials
@@ -97,6 +98,13 @@ def outcome_from(row: Sequence[Any]) -> Outcome:
     return Outcome(**dict(zip(OUTCOME_FIELDS, row, strict=False)))
 
 
+def outcomes_from(rows: Iterable[Sequence[Any]]) -> list[Outcome]:
+    """The outcomes in such rows, with their names kept from being masked."""
+    outcomes = [outcome_from(row) for row in rows]
+    allow_names(outcome.name for outcome in outcomes)
+    return outcomes
+
+
 def _trial_from(row: Row[Any]) -> Trial:
     return Trial(
         **{name: getattr(row, name) for name in PLAIN_TRIAL_FIELDS},
@@ -110,7 +118,7 @@ def outcomes_of(connection: Connection, run: int, names: Collection[str] | None 
     query = select(*OUTCOME_COLUMNS).where(results.c.run == run).order_by(results.c.position)
     if names is not None:
         query = query.where(results.c.name.in_([storable(name) for name in names]))
-    return [outcome_from(row) for row in connection.execute(query)]
+    return outcomes_from(connection.execute(query))
 
 
 def trials_of(connection: Connection, run: int, position: int) -> list[Trial]:
@@ -124,7 +132,7 @@ def case_results(
 ) -> list[CaseDetail]:
     """The results that follow a position, each with its tags and the trial that stands for it."""
     query = select(*OUTCOME_COLUMNS).where(results.c.run == run.seq, results.c.position > after, *conditions)
-    outcomes = [outcome_from(row) for row in connection.execute(query.order_by(results.c.position).limit(limit))]
+    outcomes = outcomes_from(connection.execute(query.order_by(results.c.position).limit(limit)))
     if not outcomes:
         return []
     positions = [outcome.position for outcome in outcomes]
@@ -160,7 +168,7 @@ def case_history(
         query = query.where(runs.c.seq < before)
     rows = connection.execute(query.order_by(runs.c.seq.desc()).limit(limit)).all()
     by_seq = runs_by_seq(connection, [row.seq for row in rows])
-    return [RunOutcome(by_seq[row.seq], outcome_from(row)) for row in rows]
+    return [RunOutcome(by_seq[row.seq], outcome) for row, outcome in zip(rows, outcomes_from(rows), strict=True)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,8 @@ from evald.errors import EvaldError
 from evald.records.changes import Change
 from evald.records.runs import Run, RunOptions, SuiteKey
 from evald.records.summaries import Summary
-from evald.redact import allow_name, preview, storable
+from evald.redact import preview, storable
+from evald.store.names import allow_names
 from evald.store.tables import runs
 
 UNENDED = ("queued", "running")
@@ -18,9 +19,7 @@ UNENDED = ("queued", "running")
 def run_from(row: Row[Any]) -> Run:
     """The run in a whole row of the table."""
     fields = row._asdict()
-    # The process may have no config that names them, and must still show them and link to them.
-    allow_name(row.suite)
-    allow_name(row.environment)
+    allow_names([row.suite, row.environment])
     fields["options"] = RunOptions(**row.options)
     fields["model_changes"] = [Change.model_validate(change) for change in row.model_changes]
     fields["summary"] = Summary.model_validate(row.summary) if row.summary else None

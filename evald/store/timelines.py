@@ -10,7 +10,8 @@ from sqlalchemy import ColumnElement, Connection, and_, case, func, select, text
 from evald.records.results import PASSED
 from evald.records.runs import Run
 from evald.redact import storable
-from evald.store.results import OUTCOME_COLUMNS, RunOutcome, outcome_from
+from evald.store.names import allow_names
+from evald.store.results import OUTCOME_COLUMNS, RunOutcome, outcomes_from
 from evald.store.runs import runs_where
 from evald.store.sql import is_postgres
 from evald.store.tables import NOT_PASSED, plan_cases, results, runs
@@ -74,6 +75,7 @@ def planned_tags(connection: Connection, newest_first: Sequence[Run]) -> dict[st
     for run in reversed(_newest_of_each_plan(newest_first)):
         query = select(plan_cases.c.name, plan_cases.c.tags).filter_by(plan=run.plan).order_by(plan_cases.c.position)
         tags |= dict(connection.execute(query).all())
+    allow_names(tags)
     return tags
 
 
@@ -137,8 +139,8 @@ def case_timeline(
     ordered = query.order_by(runs.c.seq if oldest_first else runs.c.seq.desc()).limit(limit).offset(offset)
     seqs = connection.scalars(ordered).all()
     by_seq = {run.seq: run for run in runs_where(connection, runs.c.seq.in_(seqs))}
-    rows = connection.execute(select(*OUTCOME_COLUMNS, c.run).where(_named(connection, seqs, [name])))
-    outcomes = {row.run: outcome_from(row) for row in rows}
+    rows = connection.execute(select(*OUTCOME_COLUMNS, c.run).where(_named(connection, seqs, [name]))).all()
+    outcomes = {row.run: outcome for row, outcome in zip(rows, outcomes_from(rows), strict=True)}
     # Retention may have taken a run between these reads.
     return [RunOutcome(by_seq[seq], outcomes[seq]) for seq in seqs if seq in by_seq and seq in outcomes]
 

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, func, select, update
 
 from evald.records.runs import Run, SuiteKey
 from evald.records.summaries import Summary
+from evald.store.names import allow_names
 from evald.store.sql import insert_new
 from evald.store.tables import incidents, outbox, run_totals
 
@@ -66,6 +67,7 @@ def totals(connection: Connection) -> list[RunTotal]:
     """Every total. The one that was added to last comes last."""
     found = []
     for row in connection.execute(select(run_totals).order_by(c.last_ended_at)):
+        allow_names([row.suite, row.environment])
         fields = row._asdict()
         fields["last_summary"] = Summary.model_validate(row.last_summary)
         found.append(RunTotal(**fields))

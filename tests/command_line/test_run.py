@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.support.servers import Reply, answer
+from tests.support.servers import Reply, answer, in_turn
 from tests.support.waiting import free_port, wait_for
 from tests.support.workspace import EVALD, case
 
@@ -217,3 +217,25 @@ def test_trigger_warns_of_a_tag_that_selects_nothing(workspace, new_server):
     done = workspace.evald("trigger", "--tag", "Smoke", "--tag", "relase", env={"EVALD_URL": daemon.url})
 
     assert (done.returncode, done.stderr) == (0, "warning: no selected case has the tag `relase`.\n")
+
+
+def test_trigger_repeats_a_lost_request_with_the_same_key_and_never_a_refused_one(workspace, new_server):
+    suites = {"data": [{"name": "suite", "tags": []}]}
+    restarting = new_server(in_turn(suites, Reply(b"", 503), {"id": "1"}))
+    refusing = new_server(in_turn(suites, Reply(b"no", 401)))
+
+    retried = workspace.evald("trigger", env={"EVALD_URL": restarting.url})
+    refused = workspace.evald("trigger", env={"EVALD_URL": refusing.url})
+
+    _, first, second = restarting.requests
+    assert (retried.returncode, first.headers["idempotency-key"]) == (0, second.headers["idempotency-key"])
+    assert (refused.returncode, len(refusing.requests)) == (2, 2)
+    assert "refused: HTTP 401: no. Set EVALD_API_TOKEN" in refused.stderr
+
+
+def test_trigger_says_when_no_daemon_answers(workspace, new_server):
+    down = workspace.evald("trigger", env={"EVALD_URL": new_server(Reply(b"", 503)).url})
+    other = workspace.evald("trigger", env={"EVALD_URL": new_server({"hello": 1}).url})
+
+    assert (down.returncode, "Can't reach the daemon" in down.stderr) == (2, True)
+    assert (other.returncode, "isn't an evald daemon" in other.stderr) == (2, True)

@@ -72,10 +72,8 @@ def _results_of_runs(database: "Database", suite: str | None, limit: int) -> Res
 
 def _results_of_case(database: "Database", name: str, suite: str | None, limit: int) -> Results:
     """A page at a time, so that a slow reader of the output holds no transaction open."""
-    from evald.redact import allow_name
     from evald.store.results import PAGE, case_history, case_results
 
-    allow_name(name)
     before = None
     while limit:
         with database.reading() as connection:
