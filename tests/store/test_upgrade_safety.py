@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sqlalchemy import inspect, text
@@ -10,9 +11,10 @@ from sqlalchemy.exc import IntegrityError
 
 from evald.store.database import Database
 from evald.store.tables import runs
-from tests.support.daemons import Gate, own_port, read, webhook
+from tests.support.daemons import Gate, own_port, read, stored_runs, webhook
 from tests.support.released import using_release
 from tests.support.servers import answer
+from tests.support.waiting import wait_for
 from tests.support.workspace import case
 
 KILLED_BEFORE_THE_LAST_STATEMENT = """
@@ -111,3 +113,36 @@ def test_an_incident_that_the_release_opened_closes_with_an_alert(on_both, targe
     target.script = answer("ok", "t")
 
     assert on_both.night().event_types == ["cases.recovered"]
+
+
+def test_a_released_command_on_sqlite_fails_aloud_if_the_file_is_upgraded_under_it(workspace, new_server, release):
+    gate = Gate()
+    workspace.configure(new_server(gate).url)
+    workspace.suite([case("a")])
+    with using_release(workspace, release), ThreadPoolExecutor() as threads:
+        command = threads.submit(workspace.evald, "run")
+        wait_for(lambda: gate.held)
+
+        (run,) = stored_runs(workspace)
+        gate.open()
+
+    assert command.result().returncode == 2
+    assert "no such table" in command.result().stderr
+    assert workspace.serve().ended(run.id)["state"] == "cancelled"
+
+
+def test_a_released_daemon_that_the_check_misses_logs_errors_and_its_run_is_resumed(on_postgres, new_server, release):
+    gate = Gate()
+    on_postgres.configure(new_server(gate).url)
+    on_postgres.suite([case("a")])
+    with using_release(on_postgres, release):
+        old = on_postgres.serve(env={"EVALD_DATABASE_URL": f"{on_postgres.database_url}?application_name=mine"})
+    run_id = old.start_run()
+    old.wait_for(lambda: gate.held)
+
+    new = on_postgres.serve(env=own_port())
+    gate.open()
+    old.wait_for(lambda: old.logged("run.crashed"))
+    old.stop()
+
+    assert [(each["status"], each["trials"]) for each in new.ended(run_id)["cases"]] == [("pass", 1)]
