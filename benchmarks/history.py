@@ -67,7 +67,7 @@ def _result(position, case, target_version, *, model, passed, seconds, now):
         target="agent",
         target_version=target_version,
         model=model,
-        checks=" ".join(case.checks),
+        checks=" ".join(check.name for check in case.checks),
         input_tokens=420,
         output_tokens=35,
         shown_trial=1,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from evald.records.json_model import JsonModel, JsonNumber
 from evald.records.trials import CheckName, ErrorSource, Trial, Verdict, all_passed
@@ -57,6 +57,9 @@ class Outcome:
 
 class VerdictReport(JsonModel):
     """What one check made of a trial."""
+
+    # So that a CaseReport can be given Verdicts as they are.
+    model_config = ConfigDict(from_attributes=True)
 
     check: str
     passed: bool | None = Field(description="Null if the check could not decide.")
@@ -134,7 +137,6 @@ class CaseDetail:
         trial = self.trial
         transcript = trial.transcript if trial else None
         calls = transcript.tool_calls if transcript else None
-        verdicts = trial.verdicts if trial else ()
         tools = next((verdict.detail for verdict in self.verdicts("tools")), {})
         judged = [verdict for verdict in self.verdicts("criteria", "accuracy") if verdict.passed is not None]
         return CaseReport(
@@ -162,7 +164,7 @@ class CaseDetail:
             judge_passed=self.passed("criteria", "accuracy"),
             judge_score=min((verdict.score for verdict in judged if verdict.score is not None), default=None),
             judge_reason=" ".join(verdict.detail["reason"] for verdict in judged) or None,
-            verdicts=[VerdictReport.model_validate(verdict, from_attributes=True) for verdict in verdicts],
+            verdicts=trial.verdicts if trial else [],
             timed_out=trial.timed_out if trial else False,
             skipped=outcome.status == "skipped",
             error=None if outcome.graded else outcome.reason,

@@ -182,6 +182,7 @@ class Progress:
 
 
 def progress_of(connection: Connection, run: Run) -> Progress:
+    """What a run has stored so far, so that it can be resumed."""
     c = trials.c
     spent = select(func.sum(c.attempts), func.sum(c.tokens + c.judge_tokens)).where(c.run == run.seq)
     attempts, tokens = connection.execute(spent).one()
