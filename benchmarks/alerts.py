@@ -86,13 +86,13 @@ async def guarded(folder, agent):
             async def night():
                 before = agent.calls
                 run = await runner.run(suite, suite.cases, RunOptions(confirm=True, notify=True))
-                assert not run.error and not run.summary["errored"], run
+                assert not run.error and not run.summary.errored, run
                 tonight = (outbox.c.type == "cases.failed", outbox.c.created_at == run.finished_at)
                 with database.reading() as connection:
                     alerts = connection.scalars(select(outbox.c.data).where(*tonight)).all()
                 assert not any(alert["cases_omitted"] for alert in alerts)
                 alerted = {case["name"] for alert in alerts for case in alert["cases"]}
-                return Night(alerted, run.summary["status"] == "PASS", agent.calls - before)
+                return Night(alerted, run.summary.status == "PASS", agent.calls - before)
 
             yield night
 

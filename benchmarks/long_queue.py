@@ -10,11 +10,11 @@ import contextlib
 from sqlalchemy import text
 
 from benchmarks.many_suites import measured
+from evald.alerts.finish import finish_run
 from evald.clock import utc_now
 from evald.records.runs import RunRequest
 from evald.store import queue
 from evald.store.database import Database
-from evald.store.finish import finish_run
 from evald.store.job_dispatch import JobDispatcher
 from evald.store.plans import Plan
 from evald.store.tables import runs

@@ -58,7 +58,7 @@ def processor_seconds(daemon, database_url):
     pids = [daemon.process.pid]
     if database_url:
         with psycopg.connect(database_url) as connection:
-            rows = connection.execute("SELECT pid FROM pg_stat_activity WHERE application_name = 'evald'")
+            rows = connection.execute("SELECT pid FROM pg_stat_activity WHERE application_name LIKE 'evald%'")
             pids += [pid for (pid,) in rows]
     return sum(sum(psutil.Process(pid).cpu_times()[:4]) for pid in pids)
 

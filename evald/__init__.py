@@ -21,10 +21,12 @@ _EXPORTS = {
     "records.transcript": ("ToolCall", "Transcript", "Usage"),
     # For plugins.
     "channels.base": ("Channel", "DeliveryError"),
+    "channels.message": ("AlertMessage",),
     "channels.notification": ("Notification",),
     "checks.base": ("Check", "CheckContext"),
     "fields": ("Secret",),
     "formats.base": ("ReplyFormat",),
+    "records.events": ("Event",),
     "records.trials": ("Verdict",),
     "targets.base": ("Target", "TargetRequest"),
 }

@@ -1,4 +1,5 @@
 from evald.channels.base import Channel, DeliveryError
+from evald.channels.message import AlertMessage
 from evald.channels.notification import Notification
 from evald.checks.base import Check, CheckContext
 from evald.errors import EvaldError, NoVerdict, Transient
@@ -13,6 +14,7 @@ from evald.fields import Secret
 from evald.formats import read_reply
 from evald.formats.base import ReplyFormat
 from evald.judge.config import JudgeConfig
+from evald.records.events import Event
 from evald.records.transcript import ToolCall, Transcript, Usage
 from evald.records.trials import Verdict
 from evald.targets.base import Target, TargetRequest
@@ -20,9 +22,9 @@ from evald.targets.base import Target, TargetRequest
 __version__: str
 __all__ = [
     "AccuracyEval", "AccuracyEvaluation", "AccuracyResult", "AgentAsJudgeEval", "AgentAsJudgeEvaluation",
-    "AgentAsJudgeResult", "Case", "CaseResult", "Channel", "Check", "CheckContext", "DeliveryError", "EvaldError",
-    "JudgeConfig", "JudgeMode", "NoVerdict", "Notification", "ReliabilityEval", "ReliabilityEvaluationResult",
-    "ReliabilityEvaluator", "ReliabilityResult", "ReplyFormat", "Secret", "SuiteResult", "Target", "TargetRequest",
-    "ToolCall", "ToolCallCheck", "Transcript", "Transient", "Usage", "Verdict", "acli", "arun_cases", "cli",
-    "read_reply", "run_cases",
+    "AgentAsJudgeResult", "AlertMessage", "Case", "CaseResult", "Channel", "Check", "CheckContext", "DeliveryError",
+    "EvaldError", "Event", "JudgeConfig", "JudgeMode", "NoVerdict", "Notification", "ReliabilityEval",
+    "ReliabilityEvaluationResult", "ReliabilityEvaluator", "ReliabilityResult", "ReplyFormat", "Secret",
+    "SuiteResult", "Target", "TargetRequest", "ToolCall", "ToolCallCheck", "Transcript", "Transient", "Usage",
+    "Verdict", "acli", "arun_cases", "cli", "read_reply", "run_cases",
 ]  # fmt: skip

@@ -33,7 +33,7 @@ def usual_rate(usual: str) -> float:
     return (usual.count(PASS) + PRIOR_PASSES) / (len(usual) + PRIOR_PASSES + PRIOR_FAILS)
 
 
-def has_sunk(usual: str, floor: float) -> bool:
+def is_below_floor(usual: str, floor: float) -> bool:
     """Whether a record's pass rate is under the floor, as a whole or in its latest trials."""
     return min(usual_rate(usual), usual_rate(usual[-FLOOR_TRIALS:])) < floor
 

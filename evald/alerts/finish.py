@@ -10,10 +10,10 @@ from evald.alerts.differences import SinceLastGood, compare_with_last_good
 from evald.alerts.events import MAX_CASES, NotifyContext, run_events
 from evald.alerts.incidents import Assessment, assess
 from evald.alerts.queueing import queue_events
-from evald.records.incidents import CaseHistory
+from evald.records.case_history import CaseHistory
 from evald.records.results import Outcome
 from evald.records.runs import Run
-from evald.store import incidents, model_versions
+from evald.store import case_history, incidents, model_versions
 from evald.store.finish import EndedRun, end_claimed_run
 from evald.store.plans import plan_identities
 from evald.store.runs import get_run
@@ -55,7 +55,7 @@ def _raise_alerts(
     connection: Connection, run: Run, outcomes: Sequence[Outcome], rules: AlertRules, now: datetime
 ) -> None:
     incidents.lock_suite(connection, run.environment, run.suite)
-    case_histories = incidents.read_histories(connection, run.environment, run.suite)
+    case_histories = case_history.read_histories(connection, run.environment, run.suite)
     assessment = assess(
         run,
         outcomes,
@@ -66,7 +66,7 @@ def _raise_alerts(
         floor=rules.floor,
         now=now,
     )
-    incidents.save_histories(connection, run.environment, run.suite, assessment.case_histories)
+    case_history.save_histories(connection, run.environment, run.suite, assessment.case_histories)
     incidents.change_incidents(connection, closed=assessment.closed, opened=assessment.opened, now=now)
     comparisons = _what_changed(connection, run, assessment, case_histories)
     events = run_events(run, outcomes, assessment, comparisons, rules.notify_context, now)

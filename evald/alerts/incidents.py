@@ -5,12 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from evald.records.incidents import CaseHistory, Incident, IncidentKind, history_for
+from evald.records.case_history import CaseHistory, history_for, with_outcome
+from evald.records.incidents import Incident, IncidentKind
 from evald.records.results import Outcome
 from evald.records.runs import Run
-from evald.stats import has_sunk
 
-RECORD_LENGTH = 200
 # One run without a verdict may be a blip. The second in a row is reported.
 RUNS_WITHOUT_VERDICT = 2
 MAX_REMEMBERED_UNGRADED = 1000
@@ -68,25 +67,6 @@ def outage_in(outcomes: Sequence[Outcome], run_error: str | None) -> RunOutage |
     return RunOutage(down[0].reason or "some cases could not be graded", down)
 
 
-def _with_outcome(history: CaseHistory, outcome: Outcome, run: Run, *, was_failing: bool, floor: float) -> CaseHistory:
-    # A failure that errors kept from being confirmed is no verdict either, and mustn't go unnoticed for ever.
-    undecided = outcome.finding is None and not outcome.passed
-    errors = history.errors_in_a_row + 1 if undecided else 0
-    # Only healthy trials join the record, or failing would come to look normal.
-    if outcome.finding != "healthy":
-        return replace(history, errors_in_a_row=errors)
-    # A record below the floor is what the incident was about. Kept, it would open the next one at once.
-    if was_failing and has_sunk(history.record, floor):
-        history = replace(history, record="", runs=0)
-    return replace(
-        history,
-        record=(history.record + outcome.record)[-RECORD_LENGTH:],
-        runs=history.runs + 1,
-        errors_in_a_row=errors,
-        last_good_run=run.seq if outcome.status == "pass" else history.last_good_run,
-    )
-
-
 def _new_incident(
     run: Run, kind: IncidentKind, name: str, reason: str | None, last_good_run: int | None, now: datetime
 ) -> Incident:
@@ -135,7 +115,7 @@ def assess(
         history = history_for(case_histories.get(name), identity=identities.get(version, version), version=version)
         incident = still_open.get(name)
         was_failing = incident is not None and incident.kind == "fail"
-        history = _with_outcome(history, outcome, run, was_failing=was_failing, floor=floor)
+        history = with_outcome(history, outcome, run, was_failing=was_failing, floor=floor)
         result.case_histories[name] = history
         if outcome.finding == "failing" and not was_failing:
             if incident:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from evald.analysis.stopping_rules import can_pass, compare_with_usual, may_be_luck, often_passes
+from evald.records.changes import Change
 from evald.records.diagnoses import Cause
 from evald.records.results import Outcome
 from evald.redact import one_line
@@ -45,7 +45,7 @@ class Findings:
     judged_again: str = ""
     fresh: str = ""
     last_good_run: str | None = None
-    changes: Sequence[Any] = ()
+    changes: Sequence[Change] = ()
     rejection: Rejection | None = None
     # Whether the judging of stored answers was cut short.
     judge_untested: bool = False

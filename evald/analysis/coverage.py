@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from evald.analysis.tools import needed_tools, tools_of_target
 from evald.config.case import CaseConfig
 from evald.config.project import Project
 from evald.config.suite import Suite
 from evald.errors import EvaldError
+from evald.records.json_model import JsonModel
 from evald.redact import one_line
 from evald.runner.resources import RunResources
 from evald.subprocesses.child.frameworks import DELEGATION_TOOLS
@@ -16,8 +16,7 @@ from evald.targets.evals_file import EvalsFileTarget
 from evald.transport.http import HttpClient
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Coverage:
+class Coverage(JsonModel):
     """A target's tools, and those of them that no case expects."""
 
     environment: str
@@ -26,9 +25,6 @@ class Coverage:
     tools: Sequence[str] | None = None
     uncovered: Sequence[str] = ()
     error: str | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in ("environment", "target", "tools", "uncovered", "error")}
 
 
 @dataclass(slots=True)

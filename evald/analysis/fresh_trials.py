@@ -45,7 +45,7 @@ def _target_change(runner: TrialRunner, case: CaseConfig, found: Findings, trial
     models = {trial.transcript.model for trial in trials if trial.transcript and trial.transcript.model}
     if model_of_run and models and model_of_run not in models:
         return f"the model is now {min(models)}, not {model_of_run}"
-    version = fingerprint(canonical_json(runner.resources.target_for(case).config.redacted()))
+    version = fingerprint(canonical_json(runner.resources.target_for(case).config.stored_form()))
     return "its config has been edited" if version != found.outcome.target_version else None
 
 

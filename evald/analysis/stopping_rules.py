@@ -3,10 +3,6 @@
 Each rule is called after every step with the record so far, and with `last` when no further step can be taken.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import accumulate
-from math import lgamma, log
 from typing import Literal
 
 from evald.stats import FAIL, PASS, chance_of_so_few_passes, odds_of_rate, odds_of_worse
@@ -23,8 +19,6 @@ LEAD_TO_REJECT = 4
 # Odds that end an experiment early, and the weaker ones that are accepted when it can't go on.
 SURE = 100
 LIKELY = 5
-# History is searched for a step at every run, so a step needs more than either.
-ODDS_OF_STEP = 300
 
 # This share of fresh passes shows that the case can be met.
 SHARE_THAT_CAN_PASS = 0.25
@@ -78,54 +72,3 @@ def may_be_luck(usual: str, since: str, fresh: str) -> bool:
         return False
     failures_as_passes = (usual + since).translate(str.maketrans(PASS + FAIL, FAIL + PASS))
     return chance_of_so_few_passes(failures_as_passes, fresh.count(FAIL) / len(fresh)) >= PLAUSIBLE_LUCK
-
-
-@dataclass(frozen=True, slots=True)
-class _TrialCounts:
-    passes: int
-    trials: int
-
-    @property
-    def rate(self) -> float:
-        return self.passes / self.trials
-
-    @property
-    def log_evidence(self) -> float:
-        """The marginal likelihood of one unknown pass rate, under a uniform prior."""
-        return lgamma(self.passes + 1) + lgamma(self.trials - self.passes + 1) - lgamma(self.trials + 2)
-
-
-def healthy_stretch(records: Sequence[str]) -> range:
-    """Which of a case's runs, oldest first, show its normal pass rate.
-
-    The runs since it broke must not count. So those after its last pass are left out, and wherever its rate takes a
-    clear step, so is the worse side.
-    """
-    passes_before = [0, *accumulate(record.count(PASS) for record in records)]
-    trials_before = [0, *accumulate(map(len, records))]
-
-    def counts(low: int, high: int) -> _TrialCounts:
-        return _TrialCounts(passes_before[high] - passes_before[low], trials_before[high] - trials_before[low])
-
-    def clearest_step(start: int, stop: int) -> int | None:
-        def evidence(at: int) -> float:
-            return counts(start, at).log_evidence + counts(at, stop).log_evidence
-
-        # Backwards, so that the latest of equally clear steps wins.
-        step = max(reversed(range(start + 1, stop)), key=evidence, default=None)
-        if step is None or evidence(step) - counts(start, stop).log_evidence < log(ODDS_OF_STEP):
-            return None
-        return step
-
-    start = 0
-    stop = len(records)
-    while True:
-        while stop > start and PASS not in records[stop - 1]:
-            stop -= 1
-        step = clearest_step(start, stop)
-        if step is None:
-            return range(start, stop)
-        if counts(start, step).rate > counts(step, stop).rate:
-            stop = step
-        else:
-            start = step

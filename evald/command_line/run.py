@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.table import Table
 
 from evald.command_line.common import open_database, warn
-from evald.command_line.selection import Selection, load_suites, select, unselected_names, unused_tags
+from evald.command_line.selection import Selection, load_suites, select
 from evald.config.project import Project
 from evald.config.settings import Settings
 from evald.errors import EvaldError
@@ -179,10 +179,6 @@ def run(settings: Settings, arguments: RunArguments) -> int:
     project, suites = load_suites(settings.config, arguments.suites, arguments.environment)
     selection = select(suites, tags=arguments.tags, names=arguments.names)
     console = new_console()
-    for tag in unused_tags(selection, arguments.tags):
-        warn(f"no selected case has the tag `{tag}`.")
-    for name in unselected_names(selection, arguments.names):
-        warn(f"the case `{name}` is left out, as it has none of the tags.")
     if arguments.only_list:
         _list(console, selection, arguments)
         return 0

@@ -39,11 +39,3 @@ def select(suites: Sequence[Suite], *, tags: Sequence[str], names: Sequence[str]
     for warning in wanted.warnings([case for _, cases in selection for case in cases]):
         warn(warning)
     return [(suite, cases) for suite, cases in selection if cases]
-
-
-def unused_tags(selection: Selection, tags: Sequence[str]) -> list[str]:
-    return []
-
-
-def unselected_names(selection: Selection, names: Sequence[str]) -> list[str]:
-    return []

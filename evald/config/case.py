@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from evald.checks.base import Check
 from evald.checks.scorer import ScorerCheck
 from evald.config.hooks import Hook
-from evald.config.mute import Mute as Mute
+from evald.config.mute import Mute
 from evald.config.with_checks import WithChecks
 from evald.fields import ConfigModel, InvalidValue, Name, Names, NonEmptyStr, OneOrMany, Seconds, Text
 from evald.fingerprints import canonical_json, fingerprint

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from evald.config.case import CaseConfig
 from evald.config.faults import ConfigFault
-from evald.config.schedule import Schedule as Schedule
+from evald.config.schedule import Schedule
 from evald.config.selection import CaseFilter
 from evald.fields import (
     AlsoWrittenAs,

@@ -8,9 +8,11 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from evald import redact
+from evald.channels import CHANNELS
 from evald.config.faults import ConfigFault, Location
 from evald.config.text_file import read_text
 from evald.config.yaml_file import line_of
+from evald.targets import TARGETS
 
 REFERENCE = re.compile(r"(\$)?\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 SENSITIVE_NAME = re.compile(
@@ -143,14 +145,23 @@ class VariableExpander:
             _register_credential(value)
         elif key in URL_KEYS and not in_free_form:
             url = value.strip() if isinstance(value, str) else value
-            if problem := url_problem(url):
+            # A plugin may speak another protocol, such as amqp://, so it checks its own URL.
+            problem = None if _is_plugin(holder, location) else url_problem(url)
+            if problem:
                 self._note(location, line, f"the URL in `{key}` {problem}", "Write it as https://host/path.")
-            else:
+            elif isinstance(url, str):
                 holder[key] = url
                 register_url_secrets(url, whole=key == "heartbeat_url" or location[0] == "notify")
 
     def _note(self, location: Location, line: int, message: str, suggestion: str) -> None:
         self.unresolved.append(UnresolvedValue(location, ConfigFault(self._file, line, message, suggestion)))
+
+
+def _is_plugin(holder: dict[str, Any], location: Location) -> bool:
+    """Whether the mapping is a target or a channel of a type that an installed package adds."""
+    registry = CHANNELS if location[0] == "notify" else TARGETS
+    name = holder.get("type")
+    return isinstance(name, str) and not registry.is_built_in(name) and name in registry
 
 
 def _register_credential(value: Any) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from evald.alerts.events import NotifyContext
+from evald.alerts.rejections import reject_config
 from evald.clock import utc_now
 from evald.config.faults import ConfigError
 from evald.config.load import load_project
@@ -101,7 +102,7 @@ class LiveConfig:
             self._systemd.ready(f"{self.status}. The last reload was refused")
             log.error("config.rejected", faults=result[:20])
             await self._database.write_with_retry(
-                lambda c: daemon_state.reject_config(c, result, self.notify_context, now=utc_now())
+                lambda c: reject_config(c, result, self.notify_context, now=utc_now())
             )
             for event in self.on_rejection:
                 event.set()

@@ -94,5 +94,6 @@ class ModelWatcher:
             request = RunRequest(suite=name, environment=environment, trigger="model_change", options=options)
             run = await self._database.write(model_versions.queue_run, request, plan, now=utc_now())
             if run:
-                log.info("run.queued", run_id=run.id, suite=name, changes=run.model_changes)
+                changes = [change.to_json() for change in run.model_changes]
+                log.info("run.queued", run_id=run.id, suite=name, changes=changes)
                 self._queued.set()

@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 
 import structlog
 
+from evald.alerts.finish import AlertRules, finish_run
 from evald.clock import utc_now
 from evald.config.project import Project
 from evald.daemon.announcer import RunAnnouncer
@@ -19,7 +20,7 @@ from evald.runner.execution import MAX_CRASHES, RunExecution
 from evald.store import queue
 from evald.store.database import Database, DatabaseUnavailable
 from evald.store.dispatch import Dispatcher, SQLiteDispatcher
-from evald.store.finish import AlertRules, any_abandoned, end_abandoned, finish_run
+from evald.store.finish import any_abandoned, end_abandoned
 from evald.transport.http import HttpClient
 
 log = structlog.get_logger()

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import URL, Connection
 
+from evald.alerts.finish import finish_run
 from evald.clock import utc_now
 from evald.config.variables import register_url_secrets
 from evald.evals.errors import WrongType
@@ -12,7 +13,6 @@ from evald.evals.graded import GradedCase
 from evald.records.runs import RunOptions, RunRequest
 from evald.redact import allow_name, sanitize, sanitize_value
 from evald.store.database import Database
-from evald.store.finish import finish_run
 from evald.store.plans import Plan, store_target_definition
 from evald.store.queue import start_in_foreground
 from evald.store.results import PlacedTrial, add_results

@@ -34,10 +34,6 @@ class Change(JsonModel):
         ]
         return f"{subject}: {'; '.join(edits)}"
 
-    def __getitem__(self, key: str) -> Any:
-        """For callers that still read a change as a mapping."""
-        return getattr(self, key)
-
 
 def _worded(value: ChangedValue) -> str:
     if value is None:

@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import Field
 
 from evald.records.json_model import Timestamp
-from evald.records.results import CaseDetail, CaseReport, Outcome, OutcomeReport
+from evald.records.results import CaseReport, Outcome, OutcomeReport
 from evald.records.runs import Run, Trigger
 
 
@@ -49,7 +49,8 @@ class DetailedHistoryEntry(CaseReport):
     started_at: Timestamp | None = Field(description="When the run started.")
 
     @classmethod
-    def of(cls, run: Run, result: CaseDetail) -> Self:
+    def of(cls, run: Run, case: CaseReport) -> Self:
         """The entry for a result of that run."""
-        case = dict(result.report())
-        return cls(**case, run_id=run.id, environment=run.environment, trigger=run.trigger, started_at=run.started_at)
+        return cls(
+            **dict(case), run_id=run.id, environment=run.environment, trigger=run.trigger, started_at=run.started_at
+        )

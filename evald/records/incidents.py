@@ -1,6 +1,6 @@
-"""What evald remembers between runs: each case's history, and incidents."""
+"""Incidents: what is known to be wrong, from the run that found it until the one that ends it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
@@ -10,30 +10,6 @@ from evald.records.json_model import JsonModel, Timestamp
 
 # `fail` and `error` belong to one case. `run` belongs to a suite whose cases can't be graded.
 IncidentKind = Literal["fail", "error", "run"]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class CaseHistory:
-    """One case's record in one environment and suite."""
-
-    case_identity: str
-    record: str = ""
-    # How many runs the record comes from.
-    runs: int = 0
-    errors_in_a_row: int = 0
-    last_good_run: int | None = None
-
-
-def history_for(stored: CaseHistory | None, *, identity: str, version: str) -> CaseHistory:
-    """The history that applies to a case. An edited case starts anew, but keeps its last good run to compare with."""
-    if stored is None:
-        return CaseHistory(case_identity=identity)
-    if stored.case_identity == identity:
-        return stored
-    # Where the upgrade from schema 0001 couldn't work out an identity, the version stands in for it.
-    if stored.case_identity == version:
-        return replace(stored, case_identity=identity)
-    return CaseHistory(case_identity=identity, last_good_run=stored.last_good_run)
 
 
 class IncidentReport(JsonModel):

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from evald.records.json_model import JsonModel, JsonNumber
-from evald.records.trials import CheckName, ErrorSource, Trial, Verdict, all_passed
+from evald.records.trials import ErrorSource, Trial
 
 CaseStatus = Literal["pass", "fail", "error", "skipped", "flaky"]
 PASSED: tuple[CaseStatus, ...] = ("pass", "flaky")
@@ -116,60 +116,9 @@ class CaseDetail:
     tags: Sequence[str] = ()
     trial: Trial | None = None
 
-    def verdicts(self, *checks: CheckName) -> list[Verdict]:
-        """The verdicts of these checks in the shown trial."""
-        return [verdict for verdict in self.trial.verdicts if verdict.check in checks] if self.trial else []
-
-    def passed(self, *checks: CheckName) -> bool | None:
-        """Whether these checks passed in the shown trial. None if the case has none of them, or one is undecided."""
-        return all_passed(self.verdicts(*checks))
-
     @property
     def duration_seconds(self) -> float:
         """The median over the answered trials, or else how long the shown trial waited."""
         if self.outcome.duration_seconds is not None:
             return self.outcome.duration_seconds
         return self.trial.duration_seconds if self.trial else 0.0
-
-    def report(self) -> CaseReport:
-        """The result as users see it."""
-        outcome = self.outcome
-        trial = self.trial
-        transcript = trial.transcript if trial else None
-        calls = transcript.tool_calls if transcript else None
-        tools = next((verdict.detail for verdict in self.verdicts("tools")), {})
-        judged = [verdict for verdict in self.verdicts("criteria", "accuracy") if verdict.passed is not None]
-        return CaseReport(
-            suite=self.suite,
-            name=outcome.name,
-            tags=list(self.tags),
-            status=outcome.status,
-            passed=outcome.passed,
-            muted=outcome.muted,
-            reason=outcome.reason,
-            evidence=outcome.evidence,
-            trials=outcome.trials,
-            trials_passed=outcome.trials_passed,
-            attempts=outcome.attempts,
-            output=transcript.output if transcript else None,
-            model=outcome.model,
-            session_id=trial.session_id if trial else None,
-            duration_seconds=self.duration_seconds,
-            input_tokens=outcome.input_tokens,
-            output_tokens=outcome.output_tokens,
-            tools_called=[call.name for call in calls or ()],
-            missing_tool_calls=tools.get("missing", []),
-            unexpected_tool_calls=tools.get("unexpected", []),
-            reliability_passed=self.passed("tools"),
-            judge_passed=self.passed("criteria", "accuracy"),
-            judge_score=min((verdict.score for verdict in judged if verdict.score is not None), default=None),
-            judge_reason=" ".join(verdict.detail["reason"] for verdict in judged) or None,
-            verdicts=trial.verdicts if trial else [],
-            timed_out=trial.timed_out if trial else False,
-            skipped=outcome.status == "skipped",
-            error=None if outcome.graded else outcome.reason,
-        )
-
-    def to_json(self) -> dict[str, Any]:
-        """The report as plain JSON values."""
-        return self.report().to_json()

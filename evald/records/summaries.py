@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -43,10 +43,6 @@ class Summary(JsonModel):
             "flaky": self.flaky,
             "pass": self.passed - self.flaky,
         }
-
-    def __getitem__(self, key: str) -> Any:
-        """For callers that still read a summary as a mapping."""
-        return getattr(self, key)
 
 
 @dataclass(slots=True)

@@ -8,7 +8,6 @@ from typing import Any, Literal, Self
 from evald.records.transcript import Transcript
 from evald.stats import FAIL, PASS
 
-CheckName = str
 TrialStatus = Literal["pass", "fail", "error"]
 # What kept a trial from getting a verdict. `target` and `judge` mean that they didn't answer at all.
 ErrorSource = Literal["target", "reply", "judge", "hook"]

@@ -7,6 +7,7 @@ from functools import cached_property
 from evald.records.results import CaseReport
 from evald.records.runs import Run
 from evald.records.summaries import Summary, SummaryBuilder
+from evald.report.case_report import case_report
 from evald.store.database import Database
 from evald.store.results import outcomes_of, stream_results
 
@@ -39,4 +40,4 @@ class RunBatch:
         runs = [run] if run else self.runs
         for each in runs:
             for result in stream_results(self.database, each, not_passed=not_passed):
-                yield result.report()
+                yield case_report(result)

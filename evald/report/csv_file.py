@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 from evald.records.results import CaseDetail
 from evald.records.runs import Run
 from evald.redact import printable
+from evald.report.case_report import case_report
 
 RUN_COLUMNS = ("run_id", "started_at", "run_state", "environment", "trigger")
 CASE_COLUMNS = (
@@ -58,7 +59,7 @@ def write_csv(results: Iterable[tuple[Run, CaseDetail]], file: BinaryIO) -> int:
     writer.writerow(RUN_COLUMNS + CASE_COLUMNS)
     written = 0
     for run, result in results:
-        case = result.report()
+        case = case_report(result)
         started = f"{run.started_at or run.queued_at:%Y-%m-%d %H:%M:%S}"
         about = [run.id, started, run.state, as_text(run.environment), run.trigger]
         writer.writerow(about + [_cell(getattr(case, column)) for column in CASE_COLUMNS])

@@ -7,25 +7,21 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from evald.checks import CHECKS, title_of
 from evald.records.results import CaseDetail, CaseReport
 from evald.records.runs import RunReport
 from evald.records.summaries import Summary, SummaryBuilder
 from evald.redact import one_line
+from evald.report.case_report import case_report
 from evald.report.progress import MAX_CASES_SHOWN
 from evald.report.text import plain, status_text
 
-COLUMNS = {
-    "Judge": ("criteria", "accuracy"),
-    "Reliability": ("tools",),
-    "Output": ("output",),
-    "Performance": ("performance",),
-    "Scorer": ("scorer",),
-}
+# The columns that Agno's summary has. Any other is there if a case has that check.
 ALWAYS_SHOWN = ("Judge", "Reliability")
 
 
-def _cell(case: CaseReport, checks: Sequence[str]) -> Text | None:
-    marks = {verdict.passed for verdict in case.verdicts if verdict.check in checks}
+def _cell(case: CaseReport, title: str) -> Text | None:
+    marks = {verdict.passed for verdict in case.verdicts if title_of(verdict.check) == title}
     if not marks:
         return None
     if False in marks:
@@ -70,14 +66,15 @@ def _status_cell(case: CaseReport) -> Text:
 
 
 def _table(shown: Sequence[CaseReport], labels: Sequence[str], total: int) -> Table:
-    cells = {title: [_cell(case, checks) for case in shown] for title, checks in COLUMNS.items()}
-    titles = [title for title in COLUMNS if title in ALWAYS_SHOWN or any(cells[title])]
+    used = {verdict.check for case in shown for verdict in case.verdicts}
+    in_order = [name for name in CHECKS if name in used] + sorted(used.difference(CHECKS))
+    titles = list(dict.fromkeys([*ALWAYS_SHOWN, *map(title_of, in_order)]))
     table = Table(title=Text("Eval Summary", "bold"))
     table.add_column("Case", overflow="fold")
     for title in (*titles, "Status"):
         table.add_column(title, no_wrap=True)
     for index, case in enumerate(shown):
-        marks = [cells[title][index] or Text("-", "dim") for title in titles]
+        marks = [_cell(case, title) or Text("-", "dim") for title in titles]
         table.add_row(plain(labels[index]), *marks, _status_cell(case))
     if hidden := total - len(shown):
         table.add_row(Text(f"{hidden} not shown", "dim"))
@@ -108,4 +105,4 @@ def print_unstored_summary(console: Console, results: Sequence[CaseDetail]) -> N
     """Print the Eval Summary of results that belong to no stored run."""
     builder = SummaryBuilder()
     builder.add((result.outcome for result in results), trials=1)
-    print_summary(console, builder.summary(), (result.report() for result in results), [])
+    print_summary(console, builder.summary(), (case_report(result) for result in results), [])

@@ -11,12 +11,13 @@ import structlog
 from sqlalchemy import Connection
 
 from evald.alerts.events import NotifyContext
+from evald.alerts.finish import AlertRules, finish_run
 from evald.clock import utc_now
 from evald.concurrency import uninterrupted
 from evald.config.case import CaseConfig
 from evald.config.project import Project
 from evald.errors import NoVerdict
-from evald.records.incidents import history_for
+from evald.records.case_history import history_for
 from evald.records.results import CaseDetail
 from evald.records.runs import Run
 from evald.records.trials import Trial
@@ -29,9 +30,8 @@ from evald.runner.policy import Confirming, FixedTrials, Policy
 from evald.runner.resources import RunResources
 from evald.runner.trial import TrialRunner
 from evald.runner.writer import ResultWriter
-from evald.store import incidents, queue
+from evald.store import case_history, incidents, queue
 from evald.store.database import Database, DatabaseUnavailable
-from evald.store.finish import AlertRules, finish_run
 from evald.store.plans import Plan, store_target
 from evald.store.results import Progress, progress_of, trials_of
 from evald.transport.http import HttpClient
@@ -189,7 +189,7 @@ class RunExecution:
         fixed = FixedTrials(run.options.trials or 1, self._suite.settings.min_pass_rate)
         if not (confirm and run.options.confirm and fixed.count == 1):
             return lambda case: fixed
-        case_histories = incidents.read_histories(connection, run.environment, run.suite)
+        case_histories = case_history.read_histories(connection, run.environment, run.suite)
         failing = {i.name for i in incidents.open_incidents(connection, run.environment, run.suite) if i.kind == "fail"}
 
         def policy_for(case: CaseConfig) -> Policy:

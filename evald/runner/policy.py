@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from evald.config.suite import Confirm
-from evald.records.incidents import CaseHistory
+from evald.records.case_history import CaseHistory
 from evald.records.results import CaseStatus, Finding
 from evald.records.trials import ErrorSource, Trial, record_of
-from evald.runner.confirmation import Decision, classify_failure, classify_recovery, evidence
+from evald.runner.confirmation import Classification, classify_failure, classify_recovery, evidence
 from evald.stats import FAIL, PASS
 
 MAX_ERRORS_WHILE_CONFIRMING = 3
@@ -75,15 +75,16 @@ class Confirming:
         words = evidence(today, self.history)
         if _forbidden(trials):
             return Conclusion("fail", "failing", f"a forbidden call is never excused; {words}")
-        weigh = classify_recovery if self.already_failing else classify_failure
-        decision: Decision | None = weigh(today, self.history, self.confirm, last=len(today) >= self.confirm.max_trials)
-        if decision == "usual":
-            extra_trials = len(today) > 1
-            return Conclusion("flaky" if FAIL in today else "pass", "healthy", words if extra_trials else None)
-        if decision == "below_floor":
+        classify = classify_recovery if self.already_failing else classify_failure
+        found = classify(today, self.history, self.confirm, last=len(today) >= self.confirm.max_trials)
+        if found is Classification.AS_USUAL:
+            had_extra_trials = len(today) > 1
+            return Conclusion("flaky" if FAIL in today else "pass", "healthy", words if had_extra_trials else None)
+        if found is Classification.BELOW_FLOOR:
             return Conclusion("fail", "failing", f"{words}, which is below the floor of {self.confirm.floor:.0%}")
-        if decision == "worse":
+        if found is Classification.REGRESSED:
             return Conclusion("fail", "failing", words)
-        if cut_short or len(trials) - len(today) >= MAX_ERRORS_WHILE_CONFIRMING:
+        errors = len(trials) - len(today)
+        if cut_short or errors >= MAX_ERRORS_WHILE_CONFIRMING:
             return Conclusion("fail" if FAIL in today else "pass", None, f"{words}; no more trials could be graded")
         return None

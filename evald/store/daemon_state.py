@@ -1,17 +1,12 @@
 """Facts about the daemon itself."""
 
-from collections.abc import Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, delete, select
 
 from evald.records.status import RejectedConfig
 from evald.store.sql import lock, upsert
 from evald.store.tables import daemon_state
-
-if TYPE_CHECKING:
-    from evald.alerts.events import NotifyContext
 
 REJECTED = "config.rejected"
 
@@ -30,15 +25,6 @@ def lock_rejection(connection: Connection) -> None:
 def save_rejection(connection: Connection, faults: list[str], *, now: datetime) -> None:
     """Store that a reload was refused, and why."""
     upsert(connection, daemon_state, [{"name": REJECTED, "noted_at": now, "detail": faults}])
-
-
-def reject_config(
-    connection: Connection, faults: Sequence[str], notify_context: "NotifyContext", *, now: datetime
-) -> None:
-    """For callers that still import it from here."""
-    from evald.alerts import rejections
-
-    rejections.reject_config(connection, faults, notify_context, now=now)
 
 
 def accept_config(connection: Connection) -> None:

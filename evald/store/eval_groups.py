@@ -11,6 +11,9 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, and_, false, func, select
 
+from evald.checks import check_class
+from evald.checks.base import EvalType
+from evald.config.case import IN_CODE
 from evald.fingerprints import fingerprint
 from evald.records.results import Outcome
 from evald.records.runs import Run
@@ -19,18 +22,8 @@ from evald.store.plans import target_definitions
 from evald.store.sql import insert_new
 from evald.store.tables import cases, eval_groups, plan_cases, runs
 
-EvalType = Literal["reliability", "accuracy", "agent_as_judge", "performance"]
 SortKey = Literal["created_at", "updated_at", "name", "eval_type", "agent_id", "team_id", "model_id"]
 
-# Agno has no type for a check of the output that needs no model, and accuracy is the nearest.
-EVAL_TYPE_OF: dict[str, EvalType] = {
-    "tools": "reliability",
-    "criteria": "agent_as_judge",
-    "accuracy": "accuracy",
-    "output": "accuracy",
-    "scorer": "accuracy",
-    "performance": "performance",
-}
 GROUP_KEYS = ("eval_type", "agent_id", "team_id", "model_id")
 # Packs a group's run and number into one integer.
 KEY_BASE = 2**32
@@ -70,24 +63,24 @@ class EvalFilter:
         return found
 
 
-def _agno_parts(connection: Connection, run: Run) -> dict[int, dict[str, Any]]:
+def _parts_in_code(connection: Connection, run: Run) -> dict[int, dict[str, Any]]:
     query = select(plan_cases.c.position, cases.c.definition).join(cases, cases.c.version == plan_cases.c.case_version)
-    rows = connection.execute(query.where(plan_cases.c.plan == run.plan, cases.c.definition.contains('"agno"')))
-    return {position: json.loads(definition).get("agno", {}) for position, definition in rows}
+    rows = connection.execute(query.where(plan_cases.c.plan == run.plan, cases.c.definition.contains(f'"{IN_CODE}"')))
+    return {position: json.loads(definition).get(IN_CODE, {}) for position, definition in rows}
 
 
 def add_eval_groups(connection: Connection, run: Run, outcomes: Sequence[Outcome]) -> None:
     """Index a run's outcomes. Call it once, as the run ends."""
     targets = target_definitions(connection, {outcome.target_version for outcome in outcomes})
-    # A target with a URL has no Agno cases, which spares most runs a read of all their definitions.
-    parts = {} if all("url" in target for target in targets.values()) else _agno_parts(connection, run)
+    # A target with a URL has no cases in code, which spares most runs a read of all their definitions.
+    parts = {} if all("url" in target for target in targets.values()) else _parts_in_code(connection, run)
     groups: dict[tuple[str | None, ...], list[int]] = defaultdict(list)
     for outcome in outcomes:
         target = targets.get(outcome.target_version, {})
         part = parts.get(outcome.position, {})
         team = part.get("team_id") or target.get("team")
         agent = None if team else sanitize(part.get("agent_id") or target.get("agent") or outcome.target)
-        for eval_type in dict.fromkeys(EVAL_TYPE_OF[check] for check in outcome.checks.split()):
+        for eval_type in dict.fromkeys(check_class(check).eval_type for check in outcome.checks.split()):
             groups[eval_type, agent, team and sanitize(team), outcome.model].append(outcome.position)
     rows = [
         dict(zip(GROUP_KEYS, key, strict=True), run=run.seq, number=number, created_at=run.finished_at)

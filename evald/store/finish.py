@@ -3,36 +3,22 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy import Connection, Select, select, update
 
-from evald.config.case import Mute
+from evald.config.mute import Mute
 from evald.records.results import CaseStatus, Outcome
 from evald.records.runs import Run
 from evald.records.summaries import SummaryBuilder
 from evald.redact import one_line
 from evald.store.eval_groups import add_eval_groups
 from evald.store.plans import planned_cases
-from evald.store.queue import jobs_of, update_if_claimed
+from evald.store.queue import update_if_claimed
 from evald.store.results import add_results, models_of, outcomes_of
 from evald.store.runs import run_from
 from evald.store.tables import runs
 from evald.store.totals import add_to_totals
-
-if TYPE_CHECKING:
-    from evald.alerts.finish import AlertRules as AlertRules
-    from evald.alerts.finish import finish_run as finish_run
-else:
-
-    def __getattr__(name):
-        """For callers that still import these two from here."""
-        if name not in ("AlertRules", "finish_run"):
-            raise AttributeError(name)
-        from evald.alerts import finish
-
-        return getattr(finish, name)
-
 
 # `evald run` says that it is alive every few seconds.
 ABANDONED_AFTER = timedelta(seconds=20)
@@ -104,10 +90,8 @@ def _end(connection: Connection, run: Run, *, error: str | None, cancelled: bool
 
 
 def end_claimed_run(connection: Connection, run: Run, *, error: str | None, cancelled: bool, now: datetime) -> EndedRun:
-    """End a run and its job, or raise LostClaim. `alerts.finish.finish_run` does this and queues the alerts."""
+    """End a run, or raise LostClaim. `alerts.finish.finish_run` does this and queues the alerts."""
     update_if_claimed(connection, run)
-    if run.job_id and (jobs := jobs_of(connection)):
-        jobs.finish(run.job_id)
     return _end(connection, run, error=error, cancelled=cancelled, now=now)
 
 

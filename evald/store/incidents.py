@@ -1,46 +1,23 @@
-"""Reads and writes cases' histories, and incidents."""
+"""Reads and writes incidents."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, Row, func, insert, select, update
 
-from evald.records.incidents import CaseHistory, Incident
-from evald.records.results import Outcome
-from evald.records.runs import Run, SuiteKey
+from evald.records.incidents import Incident
+from evald.records.runs import SuiteKey
 from evald.store.names import allow_names
 from evald.store.plans import CHUNK
-from evald.store.sql import lock, upsert
-from evald.store.tables import case_histories, incidents
+from evald.store.sql import lock
+from evald.store.tables import incidents
 
 
 def lock_suite(connection: Connection, environment: str, suite: str) -> None:
     """Lock a suite's incidents for the transaction, so that two processes don't report the same one."""
     lock(connection, "incidents", environment, suite)
-
-
-def read_histories(connection: Connection, environment: str, suite: str) -> dict[str, CaseHistory]:
-    """The stored history of each of a suite's cases, by name."""
-    c = case_histories.c
-    query = select(c.name, c.case_identity, c.record, c.runs, c.errors_in_a_row, c.last_good_run)
-    return {
-        name: CaseHistory(case_identity=identity, record=record, runs=count, errors_in_a_row=errors, last_good_run=good)
-        for name, identity, record, count, errors, good in connection.execute(
-            query.where(c.environment == environment, c.suite == suite)
-        )
-    }
-
-
-def save_histories(connection: Connection, environment: str, suite: str, changed: dict[str, CaseHistory]) -> None:
-    """Store these cases' histories, given by name."""
-    here = {"environment": environment, "suite": suite}
-    rows = [
-        {**here, "name": name, **{key: getattr(history, key) for key in CaseHistory.__slots__}}
-        for name, history in changed.items()
-    ]
-    upsert(connection, case_histories, rows)
 
 
 def incident_from(row: Row[Any]) -> Incident:
@@ -80,12 +57,3 @@ def change_incidents(
     if new := [incident for incident in opened if incident.id is None]:
         rows = [{key: value for key, value in asdict(incident).items() if key != "id"} for incident in new]
         connection.execute(insert(incidents), rows)
-
-
-def compare_with_last_good(
-    connection: Connection, run: Run, outcomes: Sequence[Outcome], last_good: Mapping[str, int]
-) -> dict[str, Any]:
-    """For callers that still import it from here."""
-    from evald.alerts import differences
-
-    return differences.compare_with_last_good(connection, run, outcomes, last_good)

@@ -8,11 +8,11 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from evald.config.case import CaseConfig
-from evald.config.targets import TargetConfig
 from evald.fingerprints import canonical_json, fingerprint
 from evald.redact import sanitize, sanitize_value
 from evald.store import tables
 from evald.store.sql import insert_new, lock, upsert
+from evald.targets.base import Target
 
 # Well under both databases' limits on the parameters of one statement.
 CHUNK = 500
@@ -115,9 +115,9 @@ def case_definitions(connection: Connection, versions: Collection[str]) -> dict[
     return definitions
 
 
-def store_target(connection: Connection, config: TargetConfig) -> str:
+def store_target(connection: Connection, config: Target) -> str:
     """Store a target without its secrets, and return its version."""
-    return store_target_definition(connection, config.redacted())
+    return store_target_definition(connection, config.stored_form())
 
 
 def store_target_definition(connection: Connection, definition: dict[str, Any]) -> str:

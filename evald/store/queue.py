@@ -44,11 +44,6 @@ class JobReplacement:
     interrupted: Run | None = None
 
 
-def jobs_of(connection: Connection) -> Any:
-    """Always None: the end of a run has no job to finish, because its worker does that after the commit."""
-    return None
-
-
 def _new_job(
     connection: Connection, run_id: str, environment: str, *, resumed: bool, not_before: datetime | None = None
 ) -> int | None:
@@ -63,6 +58,7 @@ def _new_job(
 def _insert(connection: Connection, request: RunRequest, plan: Plan, now: datetime, **columns: Any) -> Run:
     store_plan(connection, plan)
     row = asdict(request) | {"plan": plan.id, "total": len(plan.cases), "queued_at": now}
+    row["model_changes"] = [change.to_json() for change in request.model_changes]
     row["reason"] = one_line(request.reason or "", MAX_REASON_LENGTH) or None
     return run_from(connection.execute(insert(runs).values(row | columns).returning(runs)).one())
 

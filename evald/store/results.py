@@ -14,9 +14,8 @@ from evald.records.trials import Trial, Verdict
 from evald.redact import storable
 from evald.store.database import Database
 from evald.store.names import allow_names
-from evald.store.runs import runs_by_seq
 from evald.store.sql import insert_new
-from evald.store.tables import plan_cases, results, runs, trials
+from evald.store.tables import plan_cases, results, trials
 
 PAGE = 200
 OUTCOME_FIELDS = [field.name for field in fields(Outcome)]
@@ -155,20 +154,6 @@ def stream_results(database: Database, run: Run, *, not_passed: bool = False) ->
         if len(page) < PAGE:
             return
         after = page[-1].outcome.position
-
-
-def case_history(
-    connection: Connection, name: str, *, suite: str | None = None, limit: int, before: int | None = None
-) -> list[RunOutcome]:
-    """A case's results, newest first. `before` is a run's `seq`."""
-    query = select(*OUTCOME_COLUMNS, runs.c.seq).join_from(runs, results).where(results.c.name == storable(name))
-    if suite is not None:
-        query = query.where(runs.c.suite == storable(suite))
-    if before is not None:
-        query = query.where(runs.c.seq < before)
-    rows = connection.execute(query.order_by(runs.c.seq.desc()).limit(limit)).all()
-    by_seq = runs_by_seq(connection, [row.seq for row in rows])
-    return [RunOutcome(by_seq[row.seq], outcome) for row, outcome in zip(rows, outcomes_from(rows), strict=True)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """Reads runs."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, func, select
@@ -14,6 +15,23 @@ from evald.store.names import allow_names
 from evald.store.tables import runs
 
 UNENDED = ("queued", "running")
+
+
+@dataclass(frozen=True, slots=True)
+class SuiteScope:
+    """The runs of a suite, in one environment or in all. With no suite, it is every run."""
+
+    suite: str | None
+    environment: str | None = None
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        """What a run must meet to be in the scope."""
+        conditions = []
+        if self.suite is not None:
+            conditions.append(runs.c.suite == storable(self.suite))
+        if self.environment:
+            conditions.append(runs.c.environment == storable(self.environment))
+        return conditions
 
 
 def run_from(row: Row[Any]) -> Run:
@@ -59,18 +77,14 @@ def runs_by_seq(connection: Connection, seqs: Collection[int | None]) -> dict[in
     return {run.seq: run for run in runs_where(connection, runs.c.seq.in_({seq for seq in seqs if seq}))}
 
 
-def _of_suite(suite: str | None) -> list[ColumnElement[bool]]:
-    return [] if suite is None else [runs.c.suite == storable(suite)]
-
-
 def list_runs(connection: Connection, *, suite: str | None = None, limit: int, offset: int = 0) -> list[Run]:
     """A page of the runs of one suite or of all, newest first."""
-    return runs_where(connection, *_of_suite(suite), limit=limit, offset=offset)
+    return runs_where(connection, *SuiteScope(suite).conditions(), limit=limit, offset=offset)
 
 
 def count_runs(connection: Connection, *, suite: str | None = None) -> int:
     """How many runs one suite has, or all have."""
-    return connection.scalar(select(func.count()).select_from(runs).where(*_of_suite(suite))) or 0
+    return connection.scalar(select(func.count()).select_from(runs).where(*SuiteScope(suite).conditions())) or 0
 
 
 def last_finished_runs(connection: Connection, key: SuiteKey, *, limit: int) -> list[Run]:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, select, update
 
-from evald.config.suite import Schedule, Suite
+from evald.config.schedule import Schedule
+from evald.config.suite import Suite
 from evald.records.runs import Run, RunOptions, RunRequest
 from evald.store.plans import Plan
 from evald.store.queue import enqueue

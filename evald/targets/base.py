@@ -92,7 +92,7 @@ class Target(ConfigModel):
         """Its credentials, if that URL is on its own server."""
         return {}
 
-    def redacted(self) -> dict[str, Any]:
+    def stored_form(self) -> dict[str, Any]:
         """What is stored of it. Its secrets are masked, so rotating one leaves this as it was."""
         stored: dict[str, Any] = sanitize_value(self.model_dump(mode="json", exclude_defaults=True))
         return stored

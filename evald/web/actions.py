@@ -10,6 +10,7 @@ from fastapi import HTTPException
 from sqlalchemy import Connection
 
 from evald.clock import utc_now
+from evald.config.selection import CaseFilter
 from evald.config.suite import Suite
 from evald.records.runs import Run, RunOptions, RunRequest
 from evald.records.suites import ScheduleReport
@@ -79,10 +80,11 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def _plan(suite: Suite, options: RunOptions) -> Plan:
-    known = {case.name for case in suite.cases}
-    if unknown := [name for name in options.names if name not in known]:
+    wanted = CaseFilter(tags=options.tags, names=options.names)
+    if unknown := wanted.unknown_names(suite.cases):
         raise HTTPException(422, f"`names`: the suite has no case named {_listed(unknown)}.")
-    if not (cases := suite.select(tags=options.tags, names=options.names)):
+    cases = wanted.apply(suite.cases)
+    if not cases:
         cause = f"`tags`: no selected case has any of {_listed(options.tags)}" if options.tags else "`suite` is empty"
         raise HTTPException(422, f"{cause}.")
     return Plan(cases)

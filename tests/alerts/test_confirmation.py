@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evald.config.suite import Confirm
-from evald.records.incidents import CaseHistory
-from evald.runner.confirmation import classify_failure, classify_recovery
+from evald.records.case_history import CaseHistory
+from evald.runner.confirmation import Classification, classify_failure, classify_recovery
 from tests.alerts.watched import names
 from tests.support.workspace import case
 
@@ -15,12 +15,13 @@ SOLID, SHAKY = "P" * 60, "PPFPPFPPFP" * 6
 DEFAULTS = Confirm()
 
 
-def decide(weigh, answers, record, confirm=DEFAULTS):
+def decide(classify, answers, record, confirm=DEFAULTS):
     """The decision, and the trials that it took."""
     past, today = CaseHistory(case_identity="v", record=record, runs=len(record)), ""
     for answer in answers:
         today += answer
-        if decision := weigh(today, past, confirm, last=len(today) >= confirm.max_trials):
+        decision = classify(today, past, confirm, last=len(today) >= confirm.max_trials)
+        if decision is not Classification.NEEDS_MORE_TRIALS:
             return decision, today
     raise AssertionError(f"still undecided after {today}")
 
@@ -31,23 +32,23 @@ def at_rate(rate, dice):
 
 @given(st.text("PF", min_size=30, max_size=30), st.text("PF", max_size=200), st.integers(1, 30))
 def test_a_decision_comes_within_the_cap_and_nothing_is_excused_without_a_pass(answers, record, cap):
-    for weigh in (classify_failure, classify_recovery):
-        decision, today = decide(weigh, answers, record, Confirm(max_trials=cap))
+    for classify in (classify_failure, classify_recovery):
+        decision, today = decide(classify, answers, record, Confirm(max_trials=cap))
         assert len(today) <= cap
-        assert decision != "usual" or "P" in today
+        assert decision != Classification.AS_USUAL or "P" in today
 
 
 def test_the_same_failures_condemn_a_solid_case_and_not_a_shaky_one():
-    assert decide(classify_failure, "FFF" + "P" * 30, SOLID) == ("worse", "FFF")
-    assert decide(classify_failure, "FFF" + "P" * 30, SHAKY)[0] == "usual"
-    assert decide(classify_failure, "F" * 30, SHAKY) == ("worse", "F" * 7)
+    assert decide(classify_failure, "FFF" + "P" * 30, SOLID) == (Classification.REGRESSED, "FFF")
+    assert decide(classify_failure, "FFF" + "P" * 30, SHAKY)[0] == Classification.AS_USUAL
+    assert decide(classify_failure, "F" * 30, SHAKY) == (Classification.REGRESSED, "F" * 7)
 
 
 def test_a_failing_case_at_one_half_hardly_ever_seems_to_recover():
     dice = random.Random(1)
     decisions = [decide(classify_recovery, at_rate(0.5, dice), SOLID) for _ in range(2000)]
 
-    assert sum(decision == "usual" for decision, _ in decisions) < 20
+    assert sum(decision == Classification.AS_USUAL for decision, _ in decisions) < 20
     assert sum(len(today) for _, today in decisions) / len(decisions) < 3
 
 
@@ -128,7 +129,7 @@ def test_a_long_record_below_the_floor_fails_unless_the_floor_is_lowered(watched
 def test_one_night_below_the_floor_is_no_long_record():
     one_bad_night = CaseHistory(case_identity="v", record="F" * 22 + "PP", runs=1)
 
-    assert classify_failure("F", one_bad_night, DEFAULTS, last=False) is None
+    assert classify_failure("F", one_bad_night, DEFAULTS, last=False) is Classification.NEEDS_MORE_TRIALS
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -136,7 +137,7 @@ def test_a_slow_slide_does_not_become_the_new_normal(seed):
     dice, record = random.Random(seed), SOLID
     for night in range(900):
         decision, today = decide(classify_failure, at_rate(1 - night / 1000, dice), record)
-        if decision != "usual":
+        if decision != Classification.AS_USUAL:
             break
         record = (record + today)[-200:]
 

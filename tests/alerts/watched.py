@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from evald.alerts.events import NotifyContext
 from evald.daemon.notifier import Notifier
+from evald.records.case_history import CaseHistory
 from evald.records.deliveries import Delivery
-from evald.records.incidents import CaseHistory
-from evald.store import incidents
+from evald.store import case_history, incidents
 from evald.store.tables import outbox
 from evald.transport.http import HttpClient
 from tests.support.servers import Reply, answer
@@ -53,7 +53,7 @@ class Watched:
             return query(connection, *arguments, **options)
 
     def case_histories(self, suite="suite"):
-        return self.write(incidents.read_histories, "test", suite)
+        return self.write(case_history.read_histories, "test", suite)
 
     def remember(self, **records):
         """Stands for as many nights as each record has trials."""
@@ -65,7 +65,7 @@ class Watched:
             name: replace(known.get(name, CaseHistory(case_identity=identities[name])), record=record, runs=len(record))
             for name, record in records.items()
         }
-        self.write(incidents.save_histories, "test", "suite", case_histories)
+        self.write(case_history.save_histories, "test", "suite", case_histories)
 
     def open_incidents(self):
         return [(each.name, each.kind) for each in self.write(incidents.open_incidents)]

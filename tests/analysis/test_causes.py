@@ -1,7 +1,7 @@
 import pytest
 
 from evald.analysis.causes import Findings, explain
-from evald.analysis.stopping_rules import healthy_stretch
+from evald.records.case_history import healthy_stretch
 from evald.records.results import Outcome
 
 STEADY = "P" * 60

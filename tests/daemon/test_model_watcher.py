@@ -43,7 +43,7 @@ def live_until(watched, condition=lambda: True):
         asyncio.run(live(database))
     queued = watched.write(runs.unended_runs)
     assert all((run.trigger, run.total) == ("model_change", 1) for run in queued)
-    return [[(change["before"], change["after"]) for change in run.model_changes] for run in queued]
+    return [[(change.before, change.after) for change in run.model_changes] for run in queued]
 
 
 def poll(watched, server, reply, times=4):

@@ -6,12 +6,13 @@ from sqlalchemy import select, text
 from structlog.testing import capture_logs
 
 from evald.alerts.events import NotifyContext
+from evald.alerts.finish import finish_run
 from evald.clock import utc_now
 from evald.daemon import worker
 from evald.records.runs import RunRequest
 from evald.store import queue
 from evald.store.database import DatabaseUnavailable
-from evald.store.finish import cancel_run, finish_run
+from evald.store.finish import cancel_run
 from evald.store.plans import Plan
 from evald.store.postgres import end_frozen_transactions
 from evald.store.sql import lock
@@ -220,4 +221,4 @@ def test_a_claim_that_commits_behind_its_workers_back_is_found_and_run(on_both, 
     with on_both.database() as database:
         run = asyncio.run(scene(database))
 
-    assert stored_run(on_both, run.id).summary["status"] == "PASS"
+    assert stored_run(on_both, run.id).summary.status == "PASS"

@@ -155,7 +155,7 @@ def test_the_cases_after_a_cancelled_run_are_skipped_and_stored_as_such(case, wo
 
     assert [(result.status, result.skipped) for result in suite.results] == [("error", False), ("skipped", True)]
     with workspace.database() as database, database.reading() as connection:
-        assert get_run(connection, suite.run_id).summary["skipped"] == 1
+        assert get_run(connection, suite.run_id).summary.skipped == 1
 
 
 @pytest.mark.parametrize("hooks", [{}, {"on_run_event": lambda *_: None}], ids=["whole", "streamed"])

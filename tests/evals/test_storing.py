@@ -15,6 +15,7 @@ from evald import (
     Transcript,
     run_cases,
 )
+from evald.report.case_report import case_report
 from evald.store import tables
 from evald.store.plans import target_definitions
 from evald.store.results import stream_results
@@ -61,13 +62,16 @@ def test_an_agno_database_holds_both_its_sessions_and_the_run(on_both, model_url
     assert not [name for name in tables.metadata.tables if name.startswith("agno_")]
     assert agent.get_session("before").runs and agent.get_session("after").runs
     run, (case,) = stored(on_both, result.run_id)
-    assert (run.suite, run.state, run.summary["status"], run.models) == (
+    assert (run.suite, run.state, run.summary.status, run.models) == (
         "python:math",
         "finished",
         "FAIL",
         ["scripted-v1"],
     )
-    assert (case.to_json()["tools_called"], case.to_json()["missing_tool_calls"]) == (["factorial"], ["add"])
+    assert (case_report(case).to_json()["tools_called"], case_report(case).to_json()["missing_tool_calls"]) == (
+        ["factorial"],
+        ["add"],
+    )
     with on_both.database() as database, database.reading() as connection:
         (target,) = target_definitions(connection, [case.outcome.target_version]).values()
     assert target["agent"] == "calculator"
@@ -82,7 +86,7 @@ def test_an_async_agno_database_serves_both_forms(on_postgres):
     evaluation = ReliabilityEval(agent_response=CALLED, expected_tool_calls=["add"], db=db)
 
     for result in (evaluation.run(), asyncio.run(evaluation.arun())):
-        assert stored(on_postgres, result.run_id)[0].summary["status"] == "PASS"
+        assert stored(on_postgres, result.run_id)[0].summary.status == "PASS"
 
 
 def test_every_kind_of_eval_shows_in_history_and_on_the_pages(workspace, rig, judge_model, new_judge, new_server):

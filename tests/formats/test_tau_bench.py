@@ -25,7 +25,7 @@ def test_replayed_rewards_give_the_published_pass_hat_k(workspace, new_server):
     workspace.configure(new_server(lambda request: answer(f"reward {rewards[request.json['input']].pop()}")).url)
     workspace.suite([{"name": task, "input": task, "output": {"equals": "reward 1"}} for task in rewards], trials=4)
 
-    figures = workspace.run().run.summary["pass_hat_k"]
+    figures = workspace.run().run.summary.pass_hat_k
 
     assert {k: round(value, 3) for k, value in figures.items()} == {"1": 0.420, "2": 0.273, "3": 0.220, "4": 0.200}
     assert not any(rewards.values())

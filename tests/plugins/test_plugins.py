@@ -141,6 +141,26 @@ def test_a_targets_transport_faults_are_retried_and_its_secret_is_stored_nowhere
     assert not any(b"open-sesame" in file.read_bytes() for file in (workspace.folder / ".evald").iterdir())
 
 
+def test_a_channels_url_may_have_its_own_scheme_and_is_kept_secret(workspace, install, new_server):
+    code = """
+        class Broker(Channel):
+            url: str
+
+            async def send(self, notification):
+                raise DeliveryError(f"{self.url} refused it")
+    """
+    install(code, channels="broker = mine:Broker")
+    channel = {"name": "queue", "type": "broker", "url": "amqp://guest:open-sesame@127.0.0.1/alerts"}
+    workspace.configure(new_server(answer()).url, notify=[channel])
+    workspace.suite([case("a")])
+
+    done = workspace.evald("notify", "test")
+
+    assert workspace.evald("validate").returncode == 0
+    assert "[redacted] refused it" in done.stdout + done.stderr
+    assert "open-sesame" not in done.stdout + done.stderr
+
+
 CHECK = """
     class Mine(Check):
         name = "{name}"

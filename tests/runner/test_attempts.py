@@ -138,7 +138,7 @@ def test_as_many_requests_are_under_way_as_concurrency_allows_and_no_more(worksp
     workspace.configure({"type": "http", "url": agent.url, "concurrency": 3})
     workspace.suite([case(f"c{n}") for n in range(12)])
 
-    assert workspace.run().run.summary["passed"] == 12
+    assert workspace.run().run.summary.passed == 12
     assert max(counts) == 3
 
 
@@ -148,6 +148,6 @@ def test_the_rate_limit_covers_retries_and_the_turns_of_a_conversation(workspace
     workspace.suite([case("a", input=["one", "two", "three"]), case("b"), case("c")])
     began = time.monotonic()
 
-    assert workspace.run().run.summary["passed"] == 3
+    assert workspace.run().run.summary.passed == 3
     assert len(agent.requests) == 6
     assert all(request.at >= began + index * 0.1 for index, request in enumerate(agent.requests))

@@ -127,7 +127,7 @@ def test_a_failed_environment_teardown_keeps_the_verdicts_but_the_run_is_not_gre
 
     ran = workspace.run()
 
-    assert (ran.only["status"], ran.run.summary["status"]) == ("pass", "FAIL")
+    assert (ran.only["status"], ran.run.summary.status) == ("pass", "FAIL")
     assert "the environment's teardown hook" in ran.run.error
 
 

@@ -109,9 +109,9 @@ def test_the_summary_gives_pass_hat_k_latency_and_tokens(workspace, new_server):
 
     summary = workspace.run(trials=4).run.summary
 
-    assert summary["pass_hat_k"] == pytest.approx({"1": 0.75, "2": (1 + 1 / 6) / 2, "3": 0.5, "4": 0.5})
-    assert (summary["input_tokens"], summary["output_tokens"]) == (48, 12)
-    assert 0 < summary["latency_median_seconds"] <= summary["latency_p95_seconds"]
+    assert summary.pass_hat_k == pytest.approx({"1": 0.75, "2": (1 + 1 / 6) / 2, "3": 0.5, "4": 0.5})
+    assert (summary.input_tokens, summary.output_tokens) == (48, 12)
+    assert 0 < summary.latency_median_seconds <= summary.latency_p95_seconds
 
 
 def test_a_run_is_not_green_when_three_of_four_cases_could_not_be_graded(workspace, new_server):
@@ -145,7 +145,7 @@ def test_cases_past_the_budget_are_skipped_and_the_run_is_not_green(workspace, n
     ran = workspace.run()
 
     assert list(ran.statuses.values()) == ["pass"] * sent + ["skipped"] * (5 - sent)
-    assert (len(agent.requests), ran.run.summary["status"], ran.cases["c4"]["skipped"]) == (sent, "FAIL", True)
+    assert (len(agent.requests), ran.run.summary.status, ran.cases["c4"]["skipped"]) == (sent, "FAIL", True)
     assert "budget" in ran.cases["c4"]["reason"]
 
 
@@ -177,7 +177,7 @@ def test_broken_cases_that_stand_together_do_not_end_the_run(workspace, new_serv
     workspace.configure({"type": "http", "url": agent.url, "concurrency": concurrency})
     workspace.suite([case(str(n)) for n in range(300)], retry={"attempts": 1})
 
-    assert workspace.run().run.summary["passed"] == 285
+    assert workspace.run().run.summary.passed == 285
 
 
 def test_a_dead_target_does_not_end_the_cases_of_another(workspace, new_server):
@@ -203,4 +203,4 @@ def test_a_dead_judge_stops_the_spending_on_cases_that_need_it_and_on_no_others(
     assert list(ran.statuses.values()) == ["error"] * 100 + ["pass"] * 20
     assert len(agent.requests) <= 20 + 16
     judge.script = completion({"reason": "fine", "passed": True})
-    assert workspace.run().run.summary["passed"] == 120
+    assert workspace.run().run.summary.passed == 120

@@ -15,6 +15,7 @@ import yaml
 
 from evald.config.load import load_project
 from evald.records.runs import Run, RunOptions
+from evald.report.case_report import case_report
 from evald.runner.foreground import ForegroundRunner
 from evald.store.database import Database
 from evald.store.results import stream_results
@@ -189,7 +190,7 @@ class Workspace:
             with database.reading() as connection:
                 rows = connection.execute(outbox.select().order_by(outbox.c.seq)).all()
             events = [(row.type, row.data) for row in rows if row.created_at == run.finished_at]
-            return Ran(run, {r.outcome.name: r.report().to_json() for r in stream_results(database, run)}, events)
+            return Ran(run, {r.outcome.name: case_report(r).to_json() for r in stream_results(database, run)}, events)
 
     def night(self, name="suite", **options):
         """As the daemon would run it."""

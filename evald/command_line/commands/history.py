@@ -72,14 +72,16 @@ def _results_of_runs(database: "Database", suite: str | None, limit: int) -> Res
 
 def _results_of_case(database: "Database", name: str, suite: str | None, limit: int) -> Results:
     """A page at a time, so that a slow reader of the output holds no transaction open."""
-    from evald.store.results import PAGE, case_history, case_results
+    from evald.store.case_history import timeline
+    from evald.store.results import PAGE, case_results
+    from evald.store.runs import SuiteScope
 
     before = None
     while limit:
         with database.reading() as connection:
             page = [
                 (run, case_results(connection, run, after=outcome.position - 1, limit=1)[0])
-                for run, outcome in case_history(connection, name, suite=suite, limit=min(limit, PAGE), before=before)
+                for run, outcome in timeline(connection, SuiteScope(suite), name, limit=min(limit, PAGE), before=before)
             ]
         yield from page
         if len(page) < PAGE:
@@ -121,6 +123,7 @@ def _export(database: "Database", name: str | None, suite: str | None, limit: in
 def command(name: str | None, suite: str | None, limit: int | None, as_csv: bool, as_json: bool) -> None:
     """List past runs, or one case's results, newest first."""
     from evald.records.history_entries import DetailedHistoryEntry
+    from evald.report.case_report import case_report
     from evald.report.text import new_console, table_of
 
     if as_csv and as_json:
@@ -137,7 +140,7 @@ def command(name: str | None, suite: str | None, limit: int | None, as_csv: bool
         rows = [_run_row(run) for run in runs]
     else:
         results = list(_results_of_case(database, name, suite, limit))
-        reports = [DetailedHistoryEntry.of(run, result) for run, result in results]
+        reports = [DetailedHistoryEntry.of(run, case_report(result)) for run, result in results]
         rows = [_result_row(run, result) for run, result in results]
     if as_json:
         print_json([report.to_json() for report in reports])

@@ -7,12 +7,15 @@ from typing import Any
 
 from pydantic import Field
 
+from evald.checks import check_class
+from evald.checks.base import EvalType
+from evald.checks.tools import ToolFindings
 from evald.records.json_model import JsonModel, Timestamp
 from evald.records.results import CaseDetail
 from evald.records.runs import Run
 from evald.records.trials import Verdict, all_passed
 from evald.stats import percentile
-from evald.store.eval_groups import EVAL_TYPE_OF, EvalRef, EvalType
+from evald.store.eval_groups import EvalRef
 
 Json = dict[str, Any]
 STATUS = {True: "PASSED", False: "FAILED", None: "ERROR"}
@@ -89,22 +92,19 @@ def _graded_results(sources: RowData, verdicts: Sequence[Verdict], graded_by: Js
 def _reliability(sources: RowData, verdicts: Sequence[Verdict]) -> _TypedParts:
     case = sources.case
     trial = sources.result.trial
-    detail = verdicts[0].detail if verdicts else {}
+    findings = ToolFindings.of(verdicts)
     names = [call["name"] for call in case.get("expected_tool_calls", ())]
     arguments = case.get("expected_tool_call_arguments") or {}
     calls = (trial and trial.transcript and trial.transcript.tool_calls) or ()
     expected = {*names, *arguments}
-    refused = detail.get("unexpected", [])
-    wrong = detail.get("wrong_arguments", [])
-    missing = detail.get("missing", [])
     is_decided = all_passed(verdicts) is not None
     data = {
-        "failed_tool_calls": refused,
+        "failed_tool_calls": findings.unexpected,
         "passed_tool_calls": [call.name for call in calls if call.name in expected and call.status == "ok"],
-        "additional_tool_calls": [call.name for call in calls if call.name not in (*expected, *refused)],
-        "missing_tool_calls": missing,
-        "failed_argument_checks": wrong + [name for name in detail.get("unmet", ()) if name not in missing + wrong],
-        "passed_argument_checks": [name for name in arguments if name not in wrong and is_decided],
+        "additional_tool_calls": [call.name for call in calls if call.name not in (*expected, *findings.unexpected)],
+        "missing_tool_calls": findings.missing,
+        "failed_argument_checks": findings.called_wrongly,
+        "passed_argument_checks": [name for name in arguments if name not in findings.wrong_arguments and is_decided],
     }
     as_written = {name: each[0] if len(each) == 1 else each for name, each in arguments.items()}
     asked = {
@@ -170,7 +170,9 @@ def eval_row(ref: EvalRef, sources: RowData) -> EvalRun:
     outcome = sources.result.outcome
     trial = sources.result.trial
     assert run.finished_at
-    verdicts = [each for each in (trial.verdicts if trial else ()) if EVAL_TYPE_OF[each.check] == ref.eval_type]
+    verdicts = [
+        each for each in (trial.verdicts if trial else ()) if check_class(each.check).eval_type == ref.eval_type
+    ]
     parts = BUILDERS[ref.eval_type](sources, verdicts)
     row_id = f"{run.id}.{ref.position}.{ref.eval_type}"
     own = {"run_id": run.id, "suite": run.suite, "status": outcome.status, "reason": outcome.reason}

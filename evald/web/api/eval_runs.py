@@ -9,9 +9,10 @@ from typing import Annotated, Literal, get_args
 from fastapi import APIRouter, HTTPException, Query
 from sqlalchemy import Connection
 
+from evald.checks.base import EvalType
 from evald.redact import preview
 from evald.store import eval_groups, listings, runs
-from evald.store.eval_groups import EvalFilter, EvalRef, EvalType, SortKey
+from evald.store.eval_groups import EvalFilter, EvalRef, SortKey
 from evald.store.plans import case_definitions
 from evald.web.api.agno_rows import EvalRun, RowData, eval_row
 from evald.web.api.paging import Paged

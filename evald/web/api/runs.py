@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from evald.records.results import CaseDetail
 from evald.records.runs import Run, RunReport, RunWithCases
+from evald.report.case_report import case_report
 from evald.store import runs
 from evald.store.results import PAGE, stream_results
 from evald.web import actions
@@ -65,7 +66,7 @@ def _as_json(run: Run, results: Iterator[CaseDetail]) -> Iterator[str]:
     """A RunWithCases in pieces, so that a large run is never held whole."""
     yield json.dumps(run.report().to_json()).removesuffix("}") + ', "cases": ['
     separator = ""
-    while page := [json.dumps(result.report().to_json()) for result in islice(results, PAGE)]:
+    while page := [json.dumps(case_report(result).to_json()) for result in islice(results, PAGE)]:
         yield separator + ", ".join(page)
         separator = ", "
     yield "]}"

@@ -10,7 +10,9 @@ from evald.config.suite import Suite
 from evald.records.history_entries import HistoryEntry
 from evald.records.runs import SuiteKey
 from evald.records.suites import ScheduleReport, SuiteReport
-from evald.store import timelines, totals
+from evald.store import totals
+from evald.store.case_history import count_results, timeline
+from evald.store.runs import SuiteScope
 from evald.store.schedules import schedule_states
 from evald.web import actions
 from evald.web.api.paging import Paged
@@ -90,10 +92,10 @@ def case_history(
     service: AppContextDep, paging: Paged, suite: str, name: str, environment: str = ""
 ) -> Page[HistoryEntry]:
     """One case's results, newest first."""
-    scope = timelines.SuiteScope(suite, environment)
+    scope = SuiteScope(suite, environment)
     found = []
     with service.database.reading() as connection:
-        total = timelines.count_case_results(connection, scope, name)
+        total = count_results(connection, scope, name)
         if paging.offset < total:
-            found = timelines.case_timeline(connection, scope, name, limit=paging.limit, offset=paging.offset)
+            found = timeline(connection, scope, name, limit=paging.limit, offset=paging.offset)
     return Page(data=[HistoryEntry.of(each.run, each.outcome) for each in found], meta=paging.meta(total))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from evald.records.runs import Run
-from evald.store.timelines import Cell
+from evald.store.case_history import Cell
 
 # A case that is flaky now ranks with those that pass, where its count of non-passes lifts it.
 URGENCY = {"fail": 0, "error": 1, "skipped": 2}
@@ -44,10 +44,10 @@ def worst_first(names: Iterable[str], latest: Mapping[str, str], non_passes: Cou
 
 
 def row_of(name: str, oldest_first: Sequence[Run], cells: Mapping[tuple[int, str], Cell]) -> GridRow:
-    """A case's row, with a mark wherever its model or its definition changed."""
+    """A case's row, with a mark wherever its model changed or it was edited."""
     squares: list[Square | None] = []
     model: str | None = None
-    version: str | None = None
+    identity: str | None = None
     for run in oldest_first:
         if (cell := cells.get((run.seq, name))) is None:
             squares.append(None)
@@ -55,11 +55,11 @@ def row_of(name: str, oldest_first: Sequence[Run], cells: Mapping[tuple[int, str
         changes = []
         if model and cell.model and cell.model != model:
             changes.append("model")
-        if version and cell.case_version != version:
+        if identity and cell.case_identity != identity:
             changes.append("case")
         squares.append(Square(run.id, cell.status, changes))
         model = cell.model or model
-        version = cell.case_version
+        identity = cell.case_identity
     statuses = [square.status for square in squares if square]
     return GridRow(name, squares, statuses.count("pass"), len(statuses))
 

@@ -7,7 +7,8 @@ from fastapi import APIRouter, Request, Response
 
 from evald.clock import utc_now
 from evald.records.runs import Run, SuiteKey
-from evald.store import daemon_state, listings, runs, timelines, totals
+from evald.store import daemon_state, listings, runs, suite_overview, totals
+from evald.store.runs import SuiteScope
 from evald.store.schedules import schedule_states
 from evald.web import actions
 from evald.web.api.paging import PageNumber, Paging
@@ -53,8 +54,8 @@ def home(service: AppContextDep, request: Request, page: PageNumber = 1) -> Resp
         keys = sorted(known, key=lambda key: (key not in configured, key not in incidents, key not in failing, key))
 
         def card(key: SuiteKey) -> Card:
-            scope = timelines.SuiteScope(key.suite, key.environment)
-            recent = timelines.finished_runs(connection, scope, limit=STRIP_RUNS)[::-1]
+            scope = SuiteScope(key.suite, key.environment)
+            recent = suite_overview.finished_runs(connection, scope, limit=STRIP_RUNS)[::-1]
             schedules = actions.schedule_reports(configured[key], states, now=now) if key in configured else []
             return Card(
                 suite=key.suite,

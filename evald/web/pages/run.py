@@ -11,8 +11,9 @@ from evald.analysis.triage_budget import TriageBudget
 from evald.records.changes import distinct
 from evald.records.results import CaseStatus, Outcome
 from evald.records.runs import Run
-from evald.store import listings, timelines
+from evald.store import case_history, listings, suite_overview
 from evald.store.diagnoses import stored_diagnoses
+from evald.store.runs import SuiteScope
 from evald.web import actions
 from evald.web.api.paging import PageNumber, Paging
 from evald.web.context import AppContextDep
@@ -29,7 +30,9 @@ router = APIRouter(prefix="/ui")
 def _since_last_good(
     connection: Connection, run: Run, failures: Sequence[Outcome], earlier: Sequence[Run]
 ) -> dict[str, SinceLastGood]:
-    last_good = timelines.last_good_runs(connection, [each.seq for each in earlier], [each.name for each in failures])
+    last_good = case_history.last_good_runs(
+        connection, [each.seq for each in earlier], [each.name for each in failures]
+    )
     return compare_with_last_good(connection, run, failures, last_good)
 
 
@@ -44,8 +47,8 @@ def run_page(
         counts = listings.status_counts(connection, run)
         outcomes = listings.worst_first(connection, run, status=status, limit=paging.limit, offset=paging.offset)
         failures = [outcome for outcome in outcomes if outcome.status in ("fail", "error")][:MAX_VIEWS]
-        scope = timelines.SuiteScope(run.suite, run.environment)
-        earlier = timelines.finished_runs(connection, scope, limit=EARLIER_RUNS if failures else 1, before=run.seq)
+        scope = SuiteScope(run.suite, run.environment)
+        earlier = suite_overview.finished_runs(connection, scope, limit=EARLIER_RUNS if failures else 1, before=run.seq)
         comparisons = _since_last_good(connection, run, failures, earlier)
         return render(
             request,
@@ -73,6 +76,6 @@ def compare_page(service: AppContextDep, request: Request, a: str, b: str) -> Re
         after = actions.stored_run(connection, b)
         if not (before.ended and after.ended):
             raise HTTPException(409, "Runs can be compared once both have ended.")
-        choices = timelines.finished_runs(connection, timelines.SuiteScope(after.suite), limit=EARLIER_RUNS)
+        choices = suite_overview.finished_runs(connection, SuiteScope(after.suite), limit=EARLIER_RUNS)
         choices += {run.id: run for run in (after, before) if run not in choices}.values()
         return render(request, "compare", comparison=compare_runs(connection, before, after), choices=choices)

@@ -7,7 +7,8 @@ from fastapi import APIRouter, Request, Response
 
 from evald.clock import utc_now
 from evald.records.results import CaseStatus
-from evald.store import listings, runs, timelines, totals
+from evald.store import case_history, listings, runs, suite_overview, totals
+from evald.store.runs import SuiteScope
 from evald.store.schedules import schedule_states
 from evald.web import actions
 from evald.web.api.paging import PageNumber, Paging
@@ -42,18 +43,18 @@ def suite_page(
         if not (newest := runs.list_runs(connection, suite=name, limit=1)):
             suite = actions.configured_suite(service, name)
         environment = environment or (suite or newest[0]).environment
-        recent = timelines.finished_runs(connection, timelines.SuiteScope(name, environment), limit=GRID_RUNS)
+        recent = suite_overview.finished_runs(connection, SuiteScope(name, environment), limit=GRID_RUNS)
         tags: Mapping[str, Sequence[str]] = (
-            {case.name: case.tags for case in suite.cases} if suite else timelines.planned_tags(connection, recent)
+            {case.name: case.tags for case in suite.cases} if suite else suite_overview.planned_tags(connection, recent)
         )
-        latest = timelines.latest_statuses(connection, recent)
+        latest = suite_overview.latest_statuses(connection, recent)
         needle = search.strip().casefold()
         tagged = [case for case in tags if (not tag or tag in tags[case]) and needle in case.casefold()]
         chosen = [case for case in tagged if latest.get(case) == status] if status else tagged
-        names = grid.worst_first(chosen, latest, timelines.non_pass_counts(connection, recent))
+        names = grid.worst_first(chosen, latest, suite_overview.non_pass_counts(connection, recent))
         names = names[paging.offset :][: paging.limit]
         columns = recent[::-1]
-        cells = timelines.cells(connection, [run.seq for run in recent], names)
+        cells = case_history.cells(connection, [run.seq for run in recent], names)
         rows = [grid.row_of(case, columns, cells) for case in names]
         tag_counts = Counter(each for of_case in tags.values() for each in of_case)
         return render(

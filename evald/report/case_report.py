@@ -1,0 +1,46 @@
+"""Builds a case's result as users see it in reports and routes."""
+
+from evald.checks.tools import ToolFindings
+from evald.checks.totals import CheckTotals
+from evald.records.results import CaseDetail, CaseReport, VerdictReport
+
+
+def case_report(result: CaseDetail) -> CaseReport:
+    """The report of one case's result."""
+    outcome = result.outcome
+    trial = result.trial
+    transcript = trial.transcript if trial else None
+    calls = transcript.tool_calls if transcript else None
+    verdicts = trial.verdicts if trial else ()
+    tools = ToolFindings.of(verdicts)
+    totals = CheckTotals.of(verdicts)
+    return CaseReport(
+        suite=result.suite,
+        name=outcome.name,
+        tags=list(result.tags),
+        status=outcome.status,
+        passed=outcome.passed,
+        muted=outcome.muted,
+        reason=outcome.reason,
+        evidence=outcome.evidence,
+        trials=outcome.trials,
+        trials_passed=outcome.trials_passed,
+        attempts=outcome.attempts,
+        output=transcript.output if transcript else None,
+        model=outcome.model,
+        session_id=trial.session_id if trial else None,
+        duration_seconds=result.duration_seconds,
+        input_tokens=outcome.input_tokens,
+        output_tokens=outcome.output_tokens,
+        tools_called=[call.name for call in calls or ()],
+        missing_tool_calls=tools.missing,
+        unexpected_tool_calls=tools.unexpected,
+        reliability_passed=totals.reliability_passed,
+        judge_passed=totals.judge_passed,
+        judge_score=totals.judge_score,
+        judge_reason=totals.judge_reason,
+        verdicts=[VerdictReport.model_validate(verdict, from_attributes=True) for verdict in verdicts],
+        timed_out=trial.timed_out if trial else False,
+        skipped=outcome.status == "skipped",
+        error=None if outcome.graded else outcome.reason,
+    )
