@@ -1,4 +1,4 @@
-"""How often evald cries wolf, and how soon it catches a regression. Only the agent is simulated."""
+"""Measures how often evald raises a false alarm, and how soon it catches a regression. Only the agent is simulated."""
 
 import argparse
 import asyncio

@@ -146,7 +146,7 @@ def test_cases_that_could_not_be_graded_are_errors_with_the_raw_reply_and_the_ru
     ran = workspace.run()
 
     summary, ungraded = ran.run.summary, ran.cases["b"]
-    assert [summary[key] for key in ("status", "total", "passed", "errored")] == ["FAIL", 4, 1, 3]
+    assert [getattr(summary, key) for key in ("status", "total", "passed", "errored")] == ["FAIL", 4, 1, 3]
     assert (ungraded["status"], ungraded["judge_passed"]) == ("error", None)
     assert ungraded["verdicts"][0]["detail"] == {"raw": "Hard to say."}
 

@@ -154,7 +154,7 @@ def test_a_channels_url_may_have_its_own_scheme_and_is_kept_secret(workspace, in
     workspace.configure(new_server(answer()).url, notify=[channel])
     workspace.suite([case("a")])
 
-    done = workspace.evald("notify", "test")
+    done = workspace.evald("notify-test")
 
     assert workspace.evald("validate").returncode == 0
     assert "[redacted] refused it" in done.stdout + done.stderr

@@ -120,7 +120,7 @@ def test_a_run_is_not_green_when_three_of_four_cases_could_not_be_graded(workspa
 
     summary = workspace.run().run.summary
 
-    assert [summary[key] for key in ("total", "passed", "failed", "errored", "status")] == [4, 1, 3, 3, "FAIL"]
+    assert [getattr(summary, key) for key in ("total", "passed", "failed", "errored", "status")] == [4, 1, 3, 3, "FAIL"]
 
 
 def test_the_trial_id_is_the_same_in_input_and_expectations_and_new_for_each_trial(workspace, new_server):
