@@ -42,7 +42,6 @@ class ConfigModel(BaseModel):
         extra="forbid",
         frozen=True,
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
         # Most commands need only a few of the models.
         defer_build=True,
     )

@@ -52,9 +52,9 @@ def cli() -> None:
 
 def main() -> None:
     """Set the process up, and run the command line."""
-    # Imports and cases make many objects that live to the end. At Python's default of 700, collecting
+    # Imports and cases make many objects that live to the end. At Python's defaults, collecting
     # would walk over them again and again, and once more on the way out.
-    gc.set_threshold(50_000, 10, 10)
+    gc.set_threshold(50_000, 100, 10)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

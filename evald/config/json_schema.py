@@ -7,9 +7,12 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, GetJsonSchemaHandler, create_model
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from pydantic_core import CoreSchema
+from pydantic_core.core_schema import ModelSchema
 
 from evald.channels import CHANNELS
+from evald.checks import CHECKS
 from evald.config.case import CaseConfig
+from evald.config.descriptions import key_descriptions
 from evald.config.project import Environment, ProjectSettings
 from evald.config.suite import SuiteSettings
 from evald.fields import AlsoWrittenAs, ConfigModel, OneOrMany
@@ -23,7 +26,17 @@ FileKind = Literal["config", "suite", "case"]
 VARIABLE = {"type": "string", "pattern": r"\$\{"}
 
 
-class _WithoutTitles(GenerateJsonSchema):
+class _ForEditors(GenerateJsonSchema):
+    """Gives each key its description, and no title."""
+
+    def model_schema(self, schema: ModelSchema) -> Schema:
+        generated = super().model_schema(schema)
+        descriptions = key_descriptions(schema["cls"])
+        for key, definition in generated.get("properties", {}).items():
+            if key in descriptions:
+                definition["description"] = descriptions[key]
+        return generated
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
@@ -56,6 +69,9 @@ def _extended(model: type[ConfigModel], name: str, about: str, /, **keys: Any) -
 
 
 def _case_model() -> type[BaseModel]:
+    descriptions = key_descriptions(CaseConfig)
+    for check in CHECKS.values():
+        descriptions |= key_descriptions(check)
     keys: dict[str, Any] = {}
     for key, field in CaseConfig.config_keys().items():
         annotation = Annotated[field.annotation, *field.metadata, None]  # type: ignore[name-defined]
@@ -64,7 +80,7 @@ def _case_model() -> type[BaseModel]:
         options: dict[str, Any] = {} if is_needed else {"default_factory": lambda: None}
         if not field.is_required() and field.default_factory is None:
             options = {"default": field.default}
-        keys[key] = (annotation, Field(description=field.description, **options))
+        keys[key] = (annotation, Field(description=descriptions.get(key), **options))
     return _extended(ConfigModel, "Case", str(CaseConfig.__doc__), **keys)
 
 
@@ -108,7 +124,7 @@ def _allow_variables(definition: Schema) -> None:
 
 
 def _definitions(model: type[BaseModel]) -> dict[str, Schema]:
-    _, schema = models_json_schema([(model, "validation")], schema_generator=_WithoutTitles)
+    _, schema = models_json_schema([(model, "validation")], schema_generator=_ForEditors)
     definitions: dict[str, Schema] = schema["$defs"]
     return definitions
 

@@ -204,6 +204,8 @@ def run_daemon(settings: Settings, *, serves: bool) -> None:
         # and a busy database thread hands the GIL back sooner.
         gc.freeze()
         sys.setswitchinterval(0.001)
+        # A daemon lives long, so it collects older garbage more often than a command does.
+        gc.set_threshold(50_000, 10, 10)
 
         async def run() -> None:
             async with HttpClient() as http:
