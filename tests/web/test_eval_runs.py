@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from evald import ReliabilityEval, ToolCall, Transcript
 from tests.support.needs import reference
 from tests.support.servers import Reply, answer, in_turn
 from tests.support.workspace import case
@@ -65,6 +66,25 @@ def test_names_sort_across_runs_that_chose_different_cases(on_both, new_server, 
     paged = [row for page in range(1, 6) for row in rows(client, sort_by="name", sort_order="asc", limit=2, page=page)]
     assert paged == sorted(rows(client, sort_order="asc"), key=lambda row: row["name"])
     assert "".join(row["name"] for row in paged) == "aaabbcccd"
+
+
+def test_a_call_with_a_wrong_argument_is_not_missing_here_or_in_python_or_in_a_report(workspace, web):
+    workspace.configure("http://127.0.0.1:9")
+    workspace.suite([case("a")])
+    result = ReliabilityEval(
+        agent_response=Transcript("3", [ToolCall("add", {"a": 1})]),
+        expected_tool_calls=["add", "multiply"],
+        expected_tool_call_arguments={"add": {"a": 2}},
+        db=workspace.database_url,
+    ).run()
+    client = web(workspace)
+
+    (row,) = rows(client)
+    (reported,) = client.get(f"/runs/{result.run_id}").json()["cases"]
+
+    assert result.missing_tool_calls == row["eval_data"]["missing_tool_calls"] == reported["missing_tool_calls"]
+    assert result.missing_tool_calls == ["multiply"]
+    assert result.failed_argument_checks == row["eval_data"]["failed_argument_checks"] == ["add"]
 
 
 def test_an_error_is_neither_passed_nor_failed_and_a_tolerated_failure_has_passed(workspace, new_server, web):

@@ -41,7 +41,21 @@ def test_failing_since_is_the_first_wrong_answer_after_the_last_pass(on_both, ne
     assert "Failing since" in page(client, "/ui/case?suite=suite&name=a")
 
 
-def test_the_grid_puts_trouble_first_marks_changes_and_filters(on_both, new_server, web):
+def test_only_a_change_of_input_context_or_checks_is_marked_as_an_edit(on_both, new_server, web):
+    on_both.configure(new_server(GOOD).url)
+    for keys in ({}, {"timeout_seconds": 9}, {"timeout_seconds": 9, "input": "other words"}):
+        on_both.suite([case("a", **keys)])
+        last = on_both.run().run.id
+    client = web(on_both)
+
+    marked_squares = re.findall(r'class="square pass case" href="[^"]*run=([\w-]+)', page(client, "/ui/suites/suite"))
+    timeline = page(client, "/ui/case?suite=suite&name=a").partition('id="timeline"')[2]
+
+    assert marked_squares == [last]
+    assert ["case edited" in row for row in timeline.split("<tr>")[2:]] == [True, False, False]
+
+
+def test_the_grid_puts_failures_first_marks_changes_and_filters(on_both, new_server, web):
     scripts = {"steady": in_turn(GOOD), "shaky": in_turn(answer("ok", model="v1"), GOOD), "broken": in_turn(GOOD, BAD)}
     on_both.configure(new_server(lambda request: scripts[request.json["case"]](request)).url)
     for words in ("one", "two"):
