@@ -85,7 +85,7 @@ def measure(workspace, server):
     watched = ConfigWatcher(project.folder / "evald.yaml", project)
     with measured("look for changes, 30 times"):
         for _ in range(30):
-            watched.look()
+            watched.signature()
     due = [schedules.DueSchedule(suite, suite.settings.schedules[0]) for suite in project.suites.values()]
     now = utc_now()
     with workspace.database() as database:

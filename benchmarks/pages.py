@@ -2,7 +2,7 @@
 
 Each figure is the median of five requests over loopback, after one that isn't counted, in milliseconds.
 The mean processor time is in brackets.
-The exit status is 1 if any misses the target.
+The exit status is 1 if any takes LIMIT_MS or longer.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from benchmarks import history
 from tests.support.postgres import Postgres
 from tests.support.workspace import Workspace
 
-TARGET_MS = 200
+LIMIT_MS = 200
 REQUESTS = 5
 DATABASES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
 
@@ -99,7 +99,7 @@ def measure(database, cases, trials):
 def cell(clock, processor):
     """One route's figures for the table, in bold if they miss the target."""
     figures = f"{clock:.0f} ({processor:.0f})"
-    return f"**{figures}**" if clock >= TARGET_MS else figures
+    return f"**{figures}**" if clock >= LIMIT_MS else figures
 
 
 def main():
@@ -117,7 +117,7 @@ def main():
     print("| Page or route | " + " | ".join(columns) + " |\n|---|" + "---:|" * len(columns))
     for name in next(iter(columns.values())):
         print(f"| {name} | " + " | ".join(cell(*column[name]) for column in columns.values()) + " |")
-    return any(clock >= TARGET_MS for column in columns.values() for clock, _ in column.values())
+    return any(clock >= LIMIT_MS for column in columns.values() for clock, _ in column.values())
 
 
 if __name__ == "__main__":

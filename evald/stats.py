@@ -38,13 +38,13 @@ def is_below_floor(usual: str, floor: float) -> bool:
     return min(usual_rate(usual), usual_rate(usual[-FLOOR_TRIALS:])) < floor
 
 
-def odds_of_worse(today: str, usual: str) -> float:
-    """The Bayes factor for "`today` comes from a lower pass rate than `usual`" against "from the same rate"."""
+def odds_of_worse(current: str, usual: str) -> float:
+    """The Bayes factor for "`current` comes from a lower pass rate than `usual`" against "from the same rate"."""
     alpha = usual.count(PASS) + PRIOR_PASSES
     beta = usual.count(FAIL) + PRIOR_FAILS
-    log_unchanged = _log_beta(alpha + today.count(PASS), beta + today.count(FAIL)) - _log_beta(alpha, beta)
+    log_unchanged = _log_beta(alpha + current.count(PASS), beta + current.count(FAIL)) - _log_beta(alpha, beta)
     rate = usual_rate(usual)
-    odds_of_drops = [_odds(_log_likelihood(today, rate * drop) - log_unchanged) for drop in DROPS]
+    odds_of_drops = [_odds(_log_likelihood(current, rate * drop) - log_unchanged) for drop in DROPS]
     return sum(odds_of_drops) / len(DROPS)
 
 

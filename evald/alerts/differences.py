@@ -44,16 +44,16 @@ def compare_with_last_good(
     """What changed for each outcome, by name. `last_good` gives the `seq` of each case's last good run."""
     if not last_good:
         return {}
-    today = conditions_of(connection, run, [outcome for outcome in outcomes if outcome.name in last_good])
+    current = conditions_of(connection, run, [outcome for outcome in outcomes if outcome.name in last_good])
     names_by_seq = defaultdict(list)
-    for name in today:
+    for name in current:
         names_by_seq[last_good[name]].append(name)
     comparisons = {}
     for seq, good in sorted(runs_by_seq(connection, names_by_seq).items()):
         model_changes = model_changes_between(connection, good, run)
         then = conditions_of(connection, good, outcomes_of(connection, seq, names_by_seq[seq]))
         for name in then:
-            changes = differences(name, then[name], today[name])
+            changes = differences(name, then[name], current[name])
             # Replies may name no model, or only that of a team's leader.
             if not any(change.what == "model" for change in changes):
                 changes = model_changes + changes

@@ -90,7 +90,8 @@ class Regrading:
         try:
             while len(judgings.record) < MAX_JUDGINGS and rule(judgings.record, last=False) is None:
                 objections = await self._judge_once(stored)
-                judgings.record += FAIL if objections else PASS
+                verdict = FAIL if objections else PASS
+                judgings.record += verdict
                 judgings.objections = objections or judgings.objections
         except EvaldError as error:
             self.gaps.append(f"{what} could not be judged {'further' if judgings.record else 'again'}: {error}")

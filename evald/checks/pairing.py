@@ -11,7 +11,7 @@ class _Matching:
     def __init__(self, fits: Sequence[Sequence[int]]) -> None:
         self.owner: dict[int, int] = {}
         self._fits = fits
-        # A call that has an owner always keeps one, so the look for a free call never has to start over.
+        # A call that has an owner always keeps one, so the search for a free call never has to start over.
         self._unseen = [iter(calls) for calls in fits]
         # Entries from which a search has failed. No later one can succeed through them.
         self._stuck: set[int] = set()

@@ -68,11 +68,11 @@ class ConfigWatcher:
     def _match_globs(self) -> None:
         self._folders = {folder: _file_state(folder) for folder in self._folders}
         self._matches = {file for files in suite_files(self._folder, self._patterns).values() for file in files}
-        # A folder that is new here has no state yet, so the next look matches once more and misses nothing.
+        # A folder that is new here has no state yet, so the next check matches once more and misses nothing.
         holders = {str(self._folder), *map(os.path.dirname, self._matches)}
         self._folders = {folder: self._folders.get(folder) for folder in holders}
 
-    def look(self) -> Signature:
+    def signature(self) -> Signature:
         """The current state of all that is watched. Two signatures differ if anything changed between them."""
         if self._looks % LOOKS_BETWEEN_GLOBS == 0 or self._a_folder_has_changed():
             self._match_globs()
@@ -82,7 +82,7 @@ class ConfigWatcher:
 
     def as_read(self, before: Signature, *, read_at_ns: int) -> Signature:
         """What the files were when their reading began, so that an edit made meanwhile shows as a change."""
-        signature = self.look()
+        signature = self.signature()
         for path, state in signature.items():
             if path in before:
                 signature[path] = before[path]

@@ -59,7 +59,7 @@ class LiveConfig:
 
     def _read(self) -> Project | list[str]:
         """The new config, or its faults."""
-        before = self._watched.look()
+        before = self._watched.signature()
         read_at_ns = time.time_ns()
         result: Project | list[str]
         try:
@@ -77,11 +77,11 @@ class LiveConfig:
 
     async def _files_have_changed(self) -> bool:
         """Whether the files differ from those that were read, and have stopped changing."""
-        signature = await asyncio.to_thread(self._watched.look)
+        signature = await asyncio.to_thread(self._watched.signature)
         if signature == self._seen:
             return False
         await asyncio.sleep(SETTLE_SECONDS)
-        if await asyncio.to_thread(self._watched.look) != signature:
+        if await asyncio.to_thread(self._watched.signature) != signature:
             self.wake.set()
             return False
         return True

@@ -59,7 +59,7 @@ class ModelWatcher:
         last_identity = None
         last_fault = None
 
-        async def look() -> None:
+        async def poll() -> None:
             nonlocal last_identity, last_fault
             try:
                 identity = await look_up_identity(suite.targets[target], target_context, source)
@@ -76,7 +76,7 @@ class ModelWatcher:
                 last_identity = identity
                 self.wake.set()
 
-        await repeat("model watcher", look, every=seconds)
+        await repeat("model watcher", poll, every=seconds)
 
     async def queue_runs(self) -> None:
         """Queue a run of each suite that has an untested change of model."""

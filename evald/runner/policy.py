@@ -69,22 +69,22 @@ class Confirming:
     already_failing: bool
 
     def conclude(self, trials: Sequence[Trial], *, cut_short: bool = False) -> Conclusion | None:
-        today = record_of(trials)
-        if not today:
+        current = record_of(trials)
+        if not current:
             return Conclusion("error")
-        words = evidence(today, self.history)
+        words = evidence(current, self.history)
         if _forbidden(trials):
             return Conclusion("fail", "failing", f"a forbidden call is never excused; {words}")
         classify = classify_recovery if self.already_failing else classify_failure
-        found = classify(today, self.history, self.confirm, last=len(today) >= self.confirm.max_trials)
+        found = classify(current, self.history, self.confirm, last=len(current) >= self.confirm.max_trials)
         if found is Classification.AS_USUAL:
-            had_extra_trials = len(today) > 1
-            return Conclusion("flaky" if FAIL in today else "pass", "healthy", words if had_extra_trials else None)
+            had_extra_trials = len(current) > 1
+            return Conclusion("flaky" if FAIL in current else "pass", "healthy", words if had_extra_trials else None)
         if found is Classification.BELOW_FLOOR:
             return Conclusion("fail", "failing", f"{words}, which is below the floor of {self.confirm.floor:.0%}")
         if found is Classification.REGRESSED:
             return Conclusion("fail", "failing", words)
-        errors = len(trials) - len(today)
+        errors = len(trials) - len(current)
         if cut_short or errors >= MAX_ERRORS_WHILE_CONFIRMING:
-            return Conclusion("fail" if FAIL in today else "pass", None, f"{words}; no more trials could be graded")
+            return Conclusion("fail" if FAIL in current else "pass", None, f"{words}; no more trials could be graded")
         return None

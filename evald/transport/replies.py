@@ -33,7 +33,8 @@ def nested_too_deeply(value: Any) -> bool:
             return False
         level = []
         for container in containers:
-            level += container.values() if isinstance(container, dict) else container
+            children = container.values() if isinstance(container, dict) else container
+            level.extend(children)
     return True
 
 

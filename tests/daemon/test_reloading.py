@@ -73,12 +73,12 @@ def test_a_new_suite_file_is_seen_at_the_next_look(workspace):
     workspace.configure("http://127.0.0.1:9")
     workspace.suite([case("a")])
     watched = ConfigWatcher(workspace.folder / "config/evald.yaml", workspace.load())
-    before = watched.look()
-    assert watched.look() == watched.look() == before
+    before = watched.signature()
+    assert watched.signature() == watched.signature() == before
 
     workspace.suite([case("a")], name="new")
 
-    assert watched.look().keys() - before.keys() == {str(workspace.folder / "config/suites/new.yaml")}
+    assert watched.signature().keys() - before.keys() == {str(workspace.folder / "config/suites/new.yaml")}
 
 
 def test_a_file_that_is_edited_while_the_config_is_being_read_counts_as_changed(workspace):
@@ -86,6 +86,6 @@ def test_a_file_that_is_edited_while_the_config_is_being_read_counts_as_changed(
     workspace.suite("cases.jsonl")
     cases = workspace.write("config/suites/cases.jsonl", '{"name": "a", "input": "a", "output": {"equals": "a"}}')
     watched = ConfigWatcher(workspace.folder / "config/evald.yaml", workspace.load())
-    assert watched.as_read({}, read_at_ns=time.time_ns()) == watched.look()
+    assert watched.as_read({}, read_at_ns=time.time_ns()) == watched.signature()
 
-    assert watched.as_read({}, read_at_ns=cases.stat().st_ctime_ns)[str(cases)] != watched.look()[str(cases)]
+    assert watched.as_read({}, read_at_ns=cases.stat().st_ctime_ns)[str(cases)] != watched.signature()[str(cases)]
