@@ -206,8 +206,9 @@ Texts = Annotated[tuple[NonEmptyStr, ...], OneOrMany()]
 Regex = Annotated[NonEmptyStr, AfterValidator(checked_regex)]
 Reference = Annotated[str, AfterValidator(_reference)]
 Headers = Annotated[dict[str, Text], AfterValidator(_sendable)]
+REGISTERS_SECRET = AfterValidator(_registered)
 # A token or a key. It is masked in every log, row, page and alert, and in the JSON of its model.
-Secret = Annotated[Text, AfterValidator(_registered), PlainSerializer(lambda _: MASK, when_used="json")]
+Secret = Annotated[Text, REGISTERS_SECRET, PlainSerializer(lambda _: MASK, when_used="json")]
 
 Seconds = Annotated[float, Field(gt=0, le=10**8), Number]
 Pause = Annotated[float, Field(ge=0, le=10**8), Number]

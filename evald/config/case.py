@@ -11,15 +11,13 @@ from evald.checks.base import Check
 from evald.checks.scorer import ScorerCheck
 from evald.config.hooks import Hook
 from evald.config.mute import Mute
-from evald.config.with_checks import WithChecks
+from evald.config.with_checks import IN_CODE, WithChecks
 from evald.fields import ConfigModel, InvalidValue, Name, Names, NonEmptyStr, OneOrMany, Seconds, Text
 from evald.fingerprints import canonical_json, fingerprint
 from evald.redact import allow_name, allow_words
 
 # They say where and how a case runs, and not what it tests.
 RUNNING_KEYS = frozenset({"target", "timeout_seconds", "setup", "teardown"})
-# The key of a stored definition that marks a case of an evals file.
-IN_CODE = "agno"
 
 
 def identifying_keys(definition: dict[str, Any]) -> dict[str, Any]:
@@ -118,7 +116,7 @@ class CaseConfig(WithChecks):
 
 
 class PartsInCode(ConfigModel):
-    """What evald knows of the parts of a case that stay in its evals file."""
+    """Describes the agent, hooks and scorer of a case that is written in Python, since the objects can't be stored."""
 
     agent_id: str | None = None
     team_id: str | None = None

@@ -1,6 +1,8 @@
 """Lets a model hold the keys of every registered check beside its own."""
 
 import functools
+import inspect
+from collections.abc import Mapping
 from typing import Any, Self, TypeVar
 
 from pydantic import (
@@ -18,25 +20,43 @@ from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from evald.checks import CHECKS
 from evald.checks.base import Check
+from evald.config.field_types import holds_secret
 from evald.fields import ConfigModel
 
 C = TypeVar("C", bound=Check)
 # The field that holds the checks. It is no key of the config.
 HOLDER = "given_checks"
+# The key of a stored definition that marks a case of an evals file.
+IN_CODE = "agno"
+
+
+def _plugin_problem(name: str, check: type[Check], owners: Mapping[str, str]) -> str | None:
+    """Why an installed check can't be used, if it can't. `owners` says whose each key is that is already taken."""
+    keys = check.config_keys()
+    if getattr(check, "name", None) != name or name.split() != [name]:
+        return "needs a class whose `name` is that of its entry point, as one word"
+    if not inspect.iscoroutinefunction(check.evaluate):
+        return "should define `evaluate` with `async def`"
+    if not keys:
+        return "has no keys, so no case could ask for it"
+    for key, field in keys.items():
+        if key in owners:
+            return f"has the key `{key}`, which is {owners[key]}"
+        if holds_secret(field):
+            return f"has a Secret in `{key}`, but a case's keys are stored. It should read that from the environment"
+    return None
 
 
 @functools.cache
 def _keys_by_check(model: type["WithChecks"]) -> dict[type[Check], frozenset[str]]:
+    owners = dict.fromkeys([*model.model_fields, IN_CODE], "one of a case's own")
     found = {}
     for name, check in CHECKS.items():
-        keys = frozenset(check.config_keys())
-        if getattr(check, "name", None) != name or name.split() != [name]:
-            raise CHECKS.error(name, "needs a class whose `name` is that of its entry point, as one word")
-        if taken := keys.intersection(model.model_fields):
-            raise CHECKS.error(name, f"has the key `{min(taken)}`, which is one of a case's own")
-        if not keys and not CHECKS.is_built_in(name):
-            raise CHECKS.error(name, "has no keys, so no case could ask for it")
-        found[check] = keys
+        problem = None if CHECKS.is_built_in(name) else _plugin_problem(name, check, owners)
+        if problem:
+            raise CHECKS.error(name, problem)
+        found[check] = frozenset(check.config_keys())
+        owners |= dict.fromkeys(found[check], f"also a key of the check `{name}`")
     return found
 
 
@@ -100,7 +120,11 @@ class WithChecks(ConfigModel):
     def _join_keys(self, dump_own: SerializerFunctionWrapHandler, info: SerializationInfo) -> dict[str, Any]:
         keys: dict[str, Any] = dump_own(self)
         for check in self.given_checks:
-            keys |= check.model_dump(mode=info.mode, exclude_defaults=info.exclude_defaults, by_alias=True)
+            if CHECKS.is_built_in(check.name):
+                keys |= check.model_dump(mode=info.mode, exclude_defaults=info.exclude_defaults, by_alias=True)
+            else:
+                # Giving a key asks for a plugin's check even with the default value, so that key must be stored.
+                keys |= check.model_dump(mode=info.mode, exclude_unset=info.exclude_defaults, by_alias=True)
         return keys
 
     def check(self, kind: type[C]) -> C | None:

@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Connection, and_, false, func, select
 
 from evald.checks import check_class
 from evald.checks.base import EvalType
-from evald.config.case import IN_CODE
+from evald.config.with_checks import IN_CODE
 from evald.fingerprints import fingerprint
 from evald.records.results import Outcome
 from evald.records.runs import Run

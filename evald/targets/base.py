@@ -1,5 +1,6 @@
 """What every type of target is."""
 
+import inspect
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
@@ -67,6 +68,12 @@ class Target(ConfigModel):
     """The key that holds the model, if `version_url` answers with a JSON object."""
     tool_error_matches: Regex | None = None
     """A regular expression. A tool call whose result holds a match counts as failed."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        super().__pydantic_init_subclass__(**options)
+        if not inspect.iscoroutinefunction(cls.ask):
+            raise TypeError(f"{cls.__name__}.ask should be defined with `async def`")
 
     async def ask(self, request: TargetRequest) -> Transcript:
         """Get the answer to one input. Raise Transient if another attempt may help, and NoVerdict otherwise."""

@@ -1,6 +1,7 @@
 """Checks, targets, formats and channels from packages that are installed beside evald."""
 
 import json
+import threading
 
 import pytest
 
@@ -161,6 +162,45 @@ def test_a_channels_url_may_have_its_own_scheme_and_is_kept_secret(workspace, in
     assert "open-sesame" not in done.stdout + done.stderr
 
 
+def test_a_queued_case_keeps_a_check_whose_key_has_its_default_value(workspace, install, new_server):
+    code = """
+        class NoPii(Check):
+            name = "no_pii"
+            no_pii: bool = True
+
+            async def evaluate(self, transcript, context):
+                return self.verdict(False, "it holds an address")
+    """
+    install(code, checks="no_pii = mine:NoPii")
+    gate = threading.Event()
+    server = new_server(lambda request: gate.wait(60) and answer("ok", "t"))
+    workspace.configure(server.url)
+    workspace.suite([case("a", no_pii=True)])
+    daemon = workspace.serve()
+    daemon.start_run()
+    daemon.wait_for(lambda: server.requests)
+    queued = daemon.start_run()
+    workspace.suite([case("a", input="edited")])
+    daemon.wait_for(lambda: daemon.logged("config.reloaded"))
+
+    gate.set()
+    daemon.wait_for(lambda: daemon.get(f"/runs/{queued}")["state"] == "finished")
+
+    (result,) = daemon.get(f"/runs/{queued}")["cases"]
+    assert result["status"] == "fail" and "it holds an address" in result["reason"]
+
+
+def test_a_target_whose_ask_is_not_async_is_refused(workspace, install):
+    install("class Mine(Target):\n    def ask(self, request): ...", targets="mine = mine:Mine")
+    workspace.configure({"type": "mine"})
+    workspace.suite([case("a")])
+
+    done = workspace.evald("validate")
+
+    assert done.returncode == 2
+    assert "Mine.ask should be defined with `async def`" in done.stderr
+
+
 CHECK = """
     class Mine(Check):
         name = "{name}"
@@ -178,6 +218,10 @@ CHECK = """
         (CHECK.format(name="tools", key="size"), "tools", "has a name that is already taken"),
         (CHECK.format(name="other", key="size"), "mine", "needs a class whose `name` is that of its entry point"),
         (CHECK.format(name="mine", key="tags"), "mine", "has the key `tags`, which is one of a case's own"),
+        (CHECK.format(name="mine", key="max_tokens"), "mine", "has the key `max_tokens`, which is also a key of the"),
+        (CHECK.format(name="mine", key="size").replace("async ", ""), "mine", "should define `evaluate` with `async"),
+        (CHECK.format(name="mine", key="key").replace("int", "Secret"), "mine", "has a Secret in `key`"),
+        (CHECK.format(name="mine", key="key").replace("int", "list[Secret] | None"), "mine", "has a Secret in `key`"),
     ],
 )
 def test_a_plugin_that_cannot_be_used_is_named_with_its_package(workspace, install, code, entry, problem):
