@@ -28,7 +28,7 @@ GOAL = 0.9
 KINDS = {
     "regression": ("to 0", "to a fifth", "to half"),
     "flaky_agent": ("50%", "70%", "85%", "95%"),
-    "flaky_judge": ("always wavered", "began to waver", "turned strict"),
+    "flaky_judge": ("always flaky", "became flaky", "turned strict"),
     "bad_criteria": ("stricter criteria", "stricter output", "one wording of two", "misspelt tool"),
     "environment": ("target 503", "garbled reply", "judge 503", "judge rambles"),
 }
@@ -112,7 +112,7 @@ class Fault:
             return Reply(b"", 503) if self.kind == "judge 503" else completion("It depends.")
         deserves = "RIGHT, " in text and "SOURCE" not in text and not self._is("turned strict")
         passes = 1 - self.judge_slips if deserves else self.judge_slips
-        if deserves and (self.kind == "always wavered" or self._is("began to waver")):
+        if deserves and (self.kind == "always flaky" or self._is("became flaky")):
             passes = self.judge_wavers_at
         passed, self.must_show = self.chance.random() < passes and not self.must_show, False
         return completion({"reason": "scripted", "passed": passed})

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from evald.records.changes import Change, Conditions, differences
+from evald.records.changes import Change, ResultSettings, differences
 from evald.records.results import Outcome
 from evald.records.runs import Run
 from evald.store.plans import case_definitions, target_definitions
@@ -22,12 +22,12 @@ class SinceLastGood:
     changes: list[Change]
 
 
-def conditions_of(connection: Connection, run: Run, outcomes: Sequence[Outcome]) -> dict[str, Conditions]:
+def conditions_of(connection: Connection, run: Run, outcomes: Sequence[Outcome]) -> dict[str, ResultSettings]:
     """The conditions under which each of a run's outcomes came about, by the case's name."""
     cases = case_definitions(connection, [outcome.case_version for outcome in outcomes])
     targets = target_definitions(connection, [outcome.target_version for outcome in outcomes])
     return {
-        outcome.name: Conditions(
+        outcome.name: ResultSettings(
             model=outcome.model,
             judge_model=outcome.judge_model,
             case=cases.get(outcome.case_version, {}),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evald.analysis.stopping_rules import can_pass, compare_with_usual, may_be_luck, often_passes
+from evald.analysis.stopping_rules import Comparison, can_pass, compare_with_usual, may_be_luck, often_passes
 from evald.records.changes import Change
 from evald.records.diagnoses import Cause
 from evald.records.results import Outcome
@@ -116,7 +116,7 @@ def _regression(found: Findings, counts: str) -> Explanation:
 
 
 def _flaky_agent(found: Findings, counts: str) -> Explanation:
-    step = "Nothing shows that it broke. To steady it, make the agent's instructions for this request more exact."
+    step = "Nothing shows that it broke. More exact instructions for this request may make the agent reliable."
     if found.called_forbidden_tool:
         step = "It requested a forbidden tool, and rarely is too often: take the tool away, or guard it."
     return Explanation("flaky_agent", counts, step)
@@ -134,7 +134,7 @@ def _with_short_record(found: Findings, counts: str) -> Explanation:
     changed = found.moved_on or any(change.what != "case" for change in found.changes)
     if FAIL in found.usual + found.since and not changed:
         return _flaky_agent(found, f"{counts} That is about as often as in its short record.")
-    evidence = f"{counts} Its record is too short to tell whether it always wavered. {_what_changed(found)}"
+    evidence = f"{counts} Its record is too short to tell whether it was always flaky. {_what_changed(found)}"
     return Explanation("unknown", evidence, "If the agent was changed, try its earlier version with `--trials 10`.")
 
 
@@ -148,7 +148,7 @@ def _counts(found: Findings) -> str:
     if found.usual and found.since:
         counts += f" In between it passed {_passes(found.since)}."
     if found.moved_on:
-        counts += f" The fresh trials met another target than the run did ({found.moved_on})."
+        counts += f" The fresh trials used a different target from the run ({found.moved_on})."
     return counts
 
 
@@ -161,23 +161,24 @@ def _from_trials(found: Findings) -> Explanation:
     now = compare_with_usual(fresh, usual, last=True)
     # The run is being looked at because of its first failure, so that one is no evidence.
     lately = found.outcome.record.replace(FAIL, "", 1)
-    was_worse = compare_with_usual(lately, usual, last=False) == "worse"
-    if now != "usual" and not found.lost_tools and may_be_luck(usual, found.since, fresh):
+    was_worse = compare_with_usual(lately, usual, last=False) is Comparison.WORSE
+    if now is not Comparison.AS_USUAL and not found.lost_tools and may_be_luck(usual, found.since, fresh):
         return _with_short_record(found, counts)
-    if now == "worse" or (now is None and (was_worse or found.lost_tools)):
+    is_undecided = now is Comparison.UNDECIDED
+    if now is Comparison.WORSE or (is_undecided and (was_worse or found.lost_tools)):
         return _regression(found, counts)
-    if now is None:
+    if is_undecided:
         if fresh:
             step = "Triage again with a larger --trials or --max-trials."
         else:
             step = "Make fresh trials possible, and triage again."
         return Explanation("unknown", f"{counts} That doesn't decide it. {_what_changed(found)}", step)
-    seems_fixed = FAIL not in fresh and compare_with_usual(found.since + lately, usual, last=True) == "worse"
+    seems_fixed = FAIL not in fresh and compare_with_usual(found.since + lately, usual, last=True) is Comparison.WORSE
     if was_worse or seems_fixed or found.moved_on:
         cause: Cause = "regression" if was_worse and found.moved_on else "unknown"
         evidence = f"{counts} It may have been broken then and fixed since. {_what_changed(found)}"
         return Explanation(cause, evidence, "It passes as usual now. Run the suite again to confirm that.")
-    return _flaky_agent(found, f"{counts} That is about as often as ever.")
+    return _flaky_agent(found, f"{counts} That is about its usual pass rate.")
 
 
 def explain(found: Findings) -> Explanation:

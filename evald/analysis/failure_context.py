@@ -14,7 +14,7 @@ from evald.records.results import Outcome
 from evald.records.runs import Run
 from evald.records.trials import Trial
 from evald.runner.planned import case_as_stored
-from evald.store.case_history import EarlierOutcome, baseline_before
+from evald.store.case_history import EarlierOutcome, results_before
 from evald.store.plans import case_definitions
 from evald.store.results import trials_of
 from evald.store.runs import runs_by_seq
@@ -89,15 +89,15 @@ def read_failure_context(connection: Connection, run: Run, outcome: Outcome, liv
     if not outcome.graded:
         return FailureContext(case=None, failure=failure)
     definition = case_definitions(connection, [outcome.case_version]).get(outcome.case_version, {})
-    baseline = baseline_before(connection, run, outcome)
-    last_good = {outcome.name: baseline.last_good_run} if baseline.last_good_run else {}
+    earlier = results_before(connection, run, outcome)
+    last_good = {outcome.name: earlier.last_good_run} if earlier.last_good_run else {}
     comparison = compare_with_last_good(connection, run, [outcome], last_good).get(outcome.name)
     return FailureContext(
         case=case_as_run(outcome, definition, live),
         failure=failure,
-        usual=_record_of(baseline.healthy),
-        since=_record_of(baseline.since),
-        good_answers=_good_answers(connection, baseline.healthy, definition),
+        usual=_record_of(earlier.healthy),
+        since=_record_of(earlier.since),
+        good_answers=_good_answers(connection, earlier.healthy, definition),
         last_good_run=comparison.last_good.id if comparison else None,
         changes=comparison.changes if comparison else (),
     )

@@ -8,7 +8,7 @@ from dataclasses import replace
 import structlog
 
 from evald.analysis.causes import Findings
-from evald.analysis.stopping_rules import compare_with_usual
+from evald.analysis.stopping_rules import Comparison, compare_with_usual
 from evald.analysis.triage_budget import TriageBudget
 from evald.concurrency import uninterrupted
 from evald.config.case import CaseConfig
@@ -59,7 +59,7 @@ async def run_fresh_trials(
         limit = min(limit, TRIALS_WITH_NO_RECORD)
     stopped = None
     while len(trials) < limit:
-        if found.usual and compare_with_usual(record_of(trials), found.usual, last=False):
+        if found.usual and compare_with_usual(record_of(trials), found.usual, last=False) is not Comparison.UNDECIDED:
             break
         if stopped := runner.budget_tracker.exhausted:
             break

@@ -3,14 +3,14 @@
 Each rule is called after every step with the record so far, and with `last` when no further step can be taken.
 """
 
-from typing import Literal
+from enum import Enum, auto
 
 from evald.stats import FAIL, PASS, chance_of_so_few_passes, odds_of_rate, odds_of_worse
 
 # A steady judge still slips now and then, so one stray pass doesn't show that an answer can pass.
 SLIP_RATE = 0.05
 # The pass rate of an answer that the judge is undecided about.
-WAVER_RATE = 0.4
+BORDERLINE_RATE = 0.4
 MAX_JUDGINGS = 16
 # By how many verdicts one side must lead, for an answer that once passed.
 LEAD_TO_ACCEPT = 2
@@ -27,9 +27,17 @@ SHORT_RECORD = 8
 PLAUSIBLE_LUCK = 0.15
 
 
+class Comparison(Enum):
+    """How a set of trials compares with a case's usual pass rate."""
+
+    WORSE = auto()
+    AS_USUAL = auto()
+    UNDECIDED = auto()
+
+
 def can_pass(record: str, *, last: bool) -> bool | None:
     """Whether the judge passes one answer more often than by a slip. None if the record doesn't say."""
-    odds = odds_of_rate(record, WAVER_RATE, against=SLIP_RATE)
+    odds = odds_of_rate(record, BORDERLINE_RATE, against=SLIP_RATE)
     odds_to_accept = LIKELY if last else SURE
     odds_to_reject = 1 / LIKELY if last else 3 / SURE
     if odds >= odds_to_accept:
@@ -50,15 +58,15 @@ def still_passes(record: str, *, last: bool) -> bool | None:
     return None
 
 
-def compare_with_usual(record: str, usual: str, *, last: bool) -> Literal["worse", "usual"] | None:
-    """Whether fresh trials are worse than the case's usual record, or like it. None if they don't say."""
+def compare_with_usual(record: str, usual: str, *, last: bool) -> Comparison:
+    """Whether fresh trials are worse than the case's usual record, or like it."""
     needed = LIKELY if last else SURE
     odds = odds_of_worse(record, usual)
     if odds >= needed * 2 and record.count(FAIL) > 1:
-        return "worse"
+        return Comparison.WORSE
     if odds <= 1 / needed and PASS in record:
-        return "usual"
-    return None
+        return Comparison.AS_USUAL
+    return Comparison.UNDECIDED
 
 
 def often_passes(record: str) -> bool:

@@ -42,8 +42,8 @@ def _worded(value: ChangedValue) -> str:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Conditions:
-    """All that evald knows of how a result came about."""
+class ResultSettings:
+    """The model, judge, case and target behind one result. Two are compared to list what changed."""
 
     model: str | None
     judge_model: str | None
@@ -72,7 +72,7 @@ def _edit(
     )
 
 
-def differences(name: str, before: Conditions, after: Conditions) -> list[Change]:
+def differences(name: str, before: ResultSettings, after: ResultSettings) -> list[Change]:
     """What changed from one result of the named case to another."""
     found = []
     if before.model and after.model and before.model != after.model:

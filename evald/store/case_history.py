@@ -3,7 +3,7 @@
 | Reader | Counts |
 |---|---|
 | alerts: `read_histories` | the runs that notify, so that a branch can't change what is normal |
-| triage: `baseline_before` | every earlier run of the suite and environment in which the case was the same |
+| triage: `results_before` | every earlier run of the suite and environment in which the case was the same |
 | pages and commands: `timeline` and the rest | every stored run in the scope |
 
 Each query of results goes through `runs`, so none scans the results of all time.
@@ -26,7 +26,7 @@ from evald.store.sql import is_postgres, upsert
 from evald.store.tables import case_histories, cases, results, runs
 
 GRADED = (*PASSED, "fail")
-BASELINE_RUNS = 1000
+EARLIER_RUNS = 1000
 # An answer to another question says nothing of this one.
 QUESTION_KEYS = ("input", "context")
 
@@ -155,8 +155,8 @@ def failure_start(connection: Connection, result: RunOutcome) -> FailureStart:
     return FailureStart(good[0] if good else None, bad[0] if bad else result)
 
 
-class Cell(NamedTuple):
-    """One case's result in one run, as much of it as shows what changed between runs."""
+class ResultSummary(NamedTuple):
+    """A result's status, model and case identity: enough for a page to mark what changed between runs."""
 
     status: str
     model: str | None
@@ -164,16 +164,18 @@ class Cell(NamedTuple):
     case_identity: str
 
 
-def cells(connection: Connection, seqs: Collection[int], names: Collection[str]) -> dict[tuple[int, str], Cell]:
+def result_summaries(
+    connection: Connection, seqs: Collection[int], names: Collection[str]
+) -> dict[tuple[int, str], ResultSummary]:
     """These cases' results in these runs, by the run's `seq` and the case's name."""
     identity = select(cases.c.identity).where(cases.c.version == c.case_version).scalar_subquery()
     query = select(c.run, c.name, c.status, c.model, func.coalesce(identity, c.case_version))
     rows = connection.execute(query.where(_named(connection, seqs, names))).all()
-    return {(run, name): Cell(*rest) for run, name, *rest in rows}
+    return {(run, name): ResultSummary(*rest) for run, name, *rest in rows}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Baseline:
+class EarlierResults:
     """How a case did before a run in which it failed. Both lists are oldest first."""
 
     # The stretch of runs that shows its normal pass rate, and the runs after it.
@@ -182,14 +184,14 @@ class Baseline:
     last_good_run: int | None
 
 
-def baseline_before(connection: Connection, run: Run, outcome: Outcome) -> Baseline:
-    """The baseline of a case that failed in this run. Runs with other checks count, as those may be at fault."""
+def results_before(connection: Connection, run: Run, outcome: Outcome) -> EarlierResults:
+    """The earlier results of a case that failed in this run. Runs with other checks count, as those may be at fault."""
     query = select(runs.c.seq).where(
         *SuiteScope(run.suite, run.environment).conditions(),
         runs.c.seq < run.seq,
         _of_case(c.record, runs.c.seq, outcome.name) != "",
     )
-    graded = _outcomes(connection, query.order_by(runs.c.seq.desc()).limit(BASELINE_RUNS), outcome.name)[::-1]
+    graded = _outcomes(connection, query.order_by(runs.c.seq.desc()).limit(EARLIER_RUNS), outcome.name)[::-1]
     definitions = case_definitions(connection, [outcome.case_version, *(each.outcome.case_version for each in graded)])
 
     def question(of: Outcome) -> list[object]:
@@ -200,4 +202,6 @@ def baseline_before(connection: Connection, run: Run, outcome: Outcome) -> Basel
     healthy = same_question[stretch.start : stretch.stop]
     # With no healthy run of this question, the last pass of another still shows what has changed.
     good = [each for each in healthy or graded if each.outcome.passed] or healthy
-    return Baseline(healthy=healthy, since=same_question[stretch.stop :], last_good_run=good[-1].run if good else None)
+    return EarlierResults(
+        healthy=healthy, since=same_question[stretch.stop :], last_good_run=good[-1].run if good else None
+    )

@@ -35,7 +35,7 @@ class ClaimStatus(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JobReplacement:
-    """The result of taking a run away from its job."""
+    """What happened when a run's Procrastinate job, whose worker is gone or has stopped, was swapped for a new one."""
 
     # False if the run's row was locked. It still names the job then, and a later attempt must replace it.
     old_job_is_unused: bool

@@ -43,8 +43,8 @@ class EvalRun(JsonModel):
 
 
 @dataclass(frozen=True, slots=True)
-class RowData:
-    """What a row is made from."""
+class EvalRunSource:
+    """The stored run, result and case that one `EvalRun` row is built from."""
 
     run: Run
     result: CaseDetail
@@ -80,7 +80,7 @@ def _score_statistics(score: float | None) -> Json:
     return {"avg_score": score, "min_score": score, "max_score": score, "std_dev_score": score and 0}
 
 
-def _graded_results(sources: RowData, verdicts: Sequence[Verdict], graded_by: Json) -> list[Json]:
+def _graded_results(sources: EvalRunSource, verdicts: Sequence[Verdict], graded_by: Json) -> list[Json]:
     passed = all_passed(verdicts)
     if passed is None:
         return []
@@ -89,7 +89,7 @@ def _graded_results(sources: RowData, verdicts: Sequence[Verdict], graded_by: Js
     return [{**exchange, **graded_by, "score": _score(verdicts), "reason": reason, "passed": passed}]
 
 
-def _reliability(sources: RowData, verdicts: Sequence[Verdict]) -> _TypedParts:
+def _reliability(sources: EvalRunSource, verdicts: Sequence[Verdict]) -> _TypedParts:
     case = sources.case
     trial = sources.result.trial
     findings = ToolFindings.of(verdicts)
@@ -115,7 +115,7 @@ def _reliability(sources: RowData, verdicts: Sequence[Verdict]) -> _TypedParts:
     return _TypedParts(data, asked)
 
 
-def _accuracy(sources: RowData, verdicts: Sequence[Verdict]) -> _TypedParts:
+def _accuracy(sources: EvalRunSource, verdicts: Sequence[Verdict]) -> _TypedParts:
     expected = {"expected_output": sources.case.get("expected_output")}
     score = _score(verdicts)
     data = {"results": _graded_results(sources, verdicts, expected), "mean_score": score, **_score_statistics(score)}
@@ -129,7 +129,7 @@ def _accuracy(sources: RowData, verdicts: Sequence[Verdict]) -> _TypedParts:
     return _TypedParts(data, asked)
 
 
-def _judged(sources: RowData, verdicts: Sequence[Verdict]) -> _TypedParts:
+def _judged(sources: EvalRunSource, verdicts: Sequence[Verdict]) -> _TypedParts:
     criteria = {"criteria": sources.case.get("criteria")}
     mode = sources.case.get("judge_mode", "binary")
     data = {
@@ -142,7 +142,7 @@ def _judged(sources: RowData, verdicts: Sequence[Verdict]) -> _TypedParts:
     return _TypedParts(data, asked)
 
 
-def _performance(sources: RowData, _: Sequence[Verdict]) -> _TypedParts:
+def _performance(sources: EvalRunSource, _: Sequence[Verdict]) -> _TypedParts:
     result: Json = {f"{name}_{unit}": None for unit in ("run_time", "memory_usage") for name in STATISTICS}
     if times := sorted(sources.seconds):
         result["avg_run_time"] = statistics.mean(times)
@@ -156,7 +156,7 @@ def _performance(sources: RowData, _: Sequence[Verdict]) -> _TypedParts:
     return _TypedParts(data, {"num_iterations": sources.result.outcome.trials, "warmup_runs": 0, **limits})
 
 
-BUILDERS: dict[EvalType, Callable[[RowData, Sequence[Verdict]], _TypedParts]] = {
+BUILDERS: dict[EvalType, Callable[[EvalRunSource, Sequence[Verdict]], _TypedParts]] = {
     "reliability": _reliability,
     "accuracy": _accuracy,
     "agent_as_judge": _judged,
@@ -164,7 +164,7 @@ BUILDERS: dict[EvalType, Callable[[RowData, Sequence[Verdict]], _TypedParts]] = 
 }
 
 
-def eval_row(ref: EvalRef, sources: RowData) -> EvalRun:
+def eval_row(ref: EvalRef, sources: EvalRunSource) -> EvalRun:
     """The row that a reference points to."""
     run = sources.run
     outcome = sources.result.outcome

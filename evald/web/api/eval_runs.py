@@ -14,7 +14,7 @@ from evald.redact import preview
 from evald.store import eval_groups, listings, runs
 from evald.store.eval_groups import EvalFilter, EvalRef, SortKey
 from evald.store.plans import case_definitions
-from evald.web.api.agno_rows import EvalRun, RowData, eval_row
+from evald.web.api.agno_rows import EvalRun, EvalRunSource, eval_row
 from evald.web.api.paging import Paged
 from evald.web.api.schemas import Page
 from evald.web.context import AppContextDep
@@ -37,7 +37,7 @@ def _rows(connection: Connection, refs: Sequence[EvalRef]) -> list[EvalRun]:
         if result := results.get(ref.run, {}).get(ref.position):
             times = listings.answer_times(connection, ref.run, ref.position) if ref.eval_type == "performance" else []
             definition = definitions.get(result.outcome.case_version, {})
-            rows.append(eval_row(ref, RowData(by_seq[ref.run], result, definition, times)))
+            rows.append(eval_row(ref, EvalRunSource(by_seq[ref.run], result, definition, times)))
     return rows
 
 

@@ -42,7 +42,7 @@ def _result_in_run(connection: Connection, run_id: str, suite: str, name: str) -
 def _runs_after_edits(connection: Connection, newest_first: Sequence[RunOutcome]) -> set[int]:
     """The `seq` of each run whose case had been edited since the result before."""
     seqs = [result.run.seq for result in newest_first]
-    cells = case_history.cells(connection, seqs, {result.outcome.name for result in newest_first})
+    cells = case_history.result_summaries(connection, seqs, {result.outcome.name for result in newest_first})
     identities = {seq: cell.case_identity for (seq, _), cell in cells.items()}
     return {seq for seq, before in pairwise(seqs) if identities.get(seq) != identities.get(before)}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from evald.records.runs import Run
-from evald.store.case_history import Cell
+from evald.store.case_history import ResultSummary
 
 # A case that is flaky now ranks with those that pass, where its count of non-passes lifts it.
 URGENCY = {"fail": 0, "error": 1, "skipped": 2}
@@ -13,7 +13,7 @@ URGENCY = {"fail": 0, "error": 1, "skipped": 2}
 
 @dataclass(frozen=True, slots=True)
 class Square:
-    """One case's result in one run."""
+    """One coloured square of a suite's grid of cases by runs."""
 
     run_id: str
     status: str
@@ -43,7 +43,7 @@ def worst_first(names: Iterable[str], latest: Mapping[str, str], non_passes: Cou
     return sorted(names, key=rank)
 
 
-def row_of(name: str, oldest_first: Sequence[Run], cells: Mapping[tuple[int, str], Cell]) -> GridRow:
+def row_of(name: str, oldest_first: Sequence[Run], cells: Mapping[tuple[int, str], ResultSummary]) -> GridRow:
     """A case's row, with a mark wherever its model changed or it was edited."""
     squares: list[Square | None] = []
     model: str | None = None

@@ -54,7 +54,7 @@ def suite_page(
         names = grid.worst_first(chosen, latest, suite_overview.non_pass_counts(connection, recent))
         names = names[paging.offset :][: paging.limit]
         columns = recent[::-1]
-        cells = case_history.cells(connection, [run.seq for run in recent], names)
+        cells = case_history.result_summaries(connection, [run.seq for run in recent], names)
         rows = [grid.row_of(case, columns, cells) for case in names]
         tag_counts = Counter(each for of_case in tags.values() for each in of_case)
         return render(
