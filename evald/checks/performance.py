@@ -26,6 +26,6 @@ class PerformanceCheck(Check):
             problems.append(f"used {usage.total} tokens, over max_tokens of {self.max_tokens}")
         if problems:
             return self.verdict(False, "; ".join(problems))
-        if self.max_tokens and not usage:
+        if self.max_tokens and (not usage or usage.is_partial):
             return self.verdict(None, "the reply doesn't show its usage, so max_tokens can't be checked")
         return self.verdict(True, "within its limits")

@@ -12,7 +12,7 @@ from evald.errors import NoVerdict
 from evald.evals.errors import WrongType
 from evald.formats import FORMATS, read_reply
 from evald.formats.shapes import WrongShape, as_text
-from evald.records.transcript import Transcript, join_turns
+from evald.records.transcript import Transcript, join_turns, without_repeated_calls
 from evald.runner.grading import Answer
 from evald.subprocesses.child.frameworks import ADAPTERS, adapter_for_result
 from evald.subprocesses.child.frameworks.base import RunRecord
@@ -54,8 +54,12 @@ def _joined(answers: Sequence[GivenAnswer]) -> GivenAnswer:
         return GivenAnswer(problem="nothing has been run")
     if len(answers) == 1:
         return answers[0]
+    turns: list[Transcript] = []
+    for answer in answers:
+        for turn in answer.transcript.each_turn:
+            turns.append(without_repeated_calls(turn, turns))
     return GivenAnswer(
-        transcript=join_turns([answer.transcript for answer in answers]),
+        transcript=join_turns(turns),
         problem=next((answer.problem for answer in answers if answer.problem), None),
         input="\n\n".join(answer.input for answer in answers if answer.input),
         agent_ids=answers[-1].agent_ids,

@@ -5,7 +5,7 @@ from typing import Any
 from evald.errors import NoVerdict
 from evald.formats.base import ReplyFormat, checked_transcript
 from evald.formats.shapes import WrongShape
-from evald.records.transcript import Transcript
+from evald.records.transcript import PendingTurn, Transcript, without_repeated_calls
 from evald.redact import one_line
 from evald.registry import Registry
 
@@ -46,3 +46,8 @@ def read_reply(format_name: str, reply: Any) -> Transcript:
         return _read_by_plugin(reply_format, reply)
     except WrongShape as error:
         raise NoVerdict(f"the reply isn't in the {format_name} format: {error}") from None
+
+
+def read_turn(format_name: str, reply: Any, turn: PendingTurn) -> Transcript:
+    """Read a reply as the answer to one turn of a conversation."""
+    return without_repeated_calls(read_reply(format_name, reply), turn.earlier)

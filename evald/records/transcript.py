@@ -1,14 +1,23 @@
 """What a target did in one trial, in one shape for every target."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, Self, get_args
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args
 
 from evald.redact import sanitize, sanitize_value
 
 CallStatus = Literal["ok", "error", "refused", "paused", "requested"]
 STATUSES = get_args(CallStatus)
+
+# How a turn ended. A case can expect the first three.
+# - answered: the agent gave its answer.
+# - paused: it waits for a person's approval.
+# - blocked: a guardrail or the provider refused.
+# - unanswered: it stopped among its tool calls, as at `max_turns`. Its calls are graded, and it has no answer.
+# - cut_off: a fault ended it. It holds what was seen until then, which can fail a case and never pass one.
+Ending = Literal["answered", "paused", "blocked", "unanswered", "cut_off"]
+ENDINGS = get_args(Ending)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,13 +55,16 @@ class Usage:
 
     input_tokens: int = 0
     output_tokens: int = 0
+    # Whether some tokens are known to be missing from the counts, which are then only a lower bound.
+    is_partial: bool = field(default=False, kw_only=True, compare=False)
 
     @property
     def total(self) -> int:
         return self.input_tokens + self.output_tokens
 
     def to_json(self) -> dict[str, int]:
-        return {"input_tokens": self.input_tokens, "output_tokens": self.output_tokens}
+        counts = {"input_tokens": self.input_tokens, "output_tokens": self.output_tokens}
+        return counts | {"is_partial": True} if self.is_partial else counts
 
 
 def total_usage(parts: Sequence[Usage | None]) -> Usage | None:
@@ -60,12 +72,28 @@ def total_usage(parts: Sequence[Usage | None]) -> Usage | None:
     known = [part for part in parts if part]
     if not known:
         return None
-    return Usage(sum(part.input_tokens for part in known), sum(part.output_tokens for part in known))
+    return Usage(
+        sum(part.input_tokens for part in known),
+        sum(part.output_tokens for part in known),
+        is_partial=len(known) < len(parts) or any(part.is_partial for part in known),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class InterimText:
+    """A text that the agent showed before its answer, such as "Let me look that up"."""
+
+    text: str
+    # How many of the turn's calls came before it.
+    after_calls: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Transcript:
-    """What a target did in one trial: its answer, its tool calls in order, its model and its tokens."""
+    """What a target did in one turn, or in a whole conversation.
+
+    That of a conversation has its `turns`, all their calls, and the last turn's answer and ending.
+    """
 
     output: str
     # None means that the target doesn't show its calls; an empty sequence means that it made none.
@@ -73,43 +101,140 @@ class Transcript:
     model: str | None = None
     usage: Usage | None = None
 
+    # What the user said. The runner fills it in, as it does `seconds` for each turn of a conversation.
+    input: str | None = field(default=None, kw_only=True)
+    seconds: float | None = field(default=None, kw_only=True)
+    interim_texts: Sequence[InterimText] = field(default=(), kw_only=True)
+    # The model's thoughts. No check reads them.
+    reasoning: str = field(default="", kw_only=True)
+    # Why there may be more calls than `tool_calls` has, such as "the reply has a part of the unknown type `x`".
+    hidden_calls: str | None = field(default=None, kw_only=True)
+    ends: Ending = field(default="answered", kw_only=True)
+    # Any ending but `answered` in words, such as "the run is paused: refund is waiting for a person".
+    end_reason: str | None = field(default=None, kw_only=True)
+    # Empty unless there are several.
+    turns: Sequence["Transcript"] = field(default=(), kw_only=True)
+
+    @property
+    def each_turn(self) -> Sequence["Transcript"]:
+        """Its turns, of which it may be the only one."""
+        return self.turns or (self,)
+
+    @property
+    def shown_texts(self) -> list[str]:
+        """Every text that the agent showed, in order."""
+        texts = []
+        for turn in self.each_turn:
+            texts += [interim.text for interim in turn.interim_texts]
+            texts.append(turn.output)
+        return texts
+
+    @property
+    def seen_calls(self) -> Sequence[ToolCall]:
+        """The calls that are known, even if there may be others."""
+        if self.tool_calls is not None:
+            return self.tool_calls
+        return [call for turn in self.turns for call in turn.tool_calls or ()]
+
+    @property
+    def shows_all_calls(self) -> bool:
+        return self.tool_calls is not None and self.hidden_calls is None
+
     def to_json(self) -> dict[str, Any]:
-        return {
+        if self.turns:
+            return {"turns": [turn.to_json() for turn in self.turns]}
+        data = {
             "output": self.output,
             "tool_calls": None if self.tool_calls is None else [call.to_json() for call in self.tool_calls],
             "model": self.model,
             "usage": self.usage and self.usage.to_json(),
         }
+        # Most turns have few of these, and a store holds millions of turns.
+        optional = {
+            "input": self.input,
+            "seconds": self.seconds,
+            "interim_texts": [{"text": each.text, "after_calls": each.after_calls} for each in self.interim_texts],
+            "reasoning": self.reasoning,
+            "hidden_calls": self.hidden_calls,
+            "ends": None if self.ends == "answered" else self.ends,
+            "end_reason": self.end_reason,
+        }
+        return data | {key: value for key, value in optional.items() if value not in (None, "", [])}
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Self:
-        calls = None if data["tool_calls"] is None else [ToolCall(**call) for call in data["tool_calls"]]
-        return cls(data["output"], calls, data["model"], data["usage"] and Usage(**data["usage"]))
+    def from_json(cls, data: dict[str, Any]) -> "Transcript":
+        if "turns" in data:
+            return join_turns([cls.from_json(turn) for turn in data["turns"]])
+        parsed = {
+            "tool_calls": None if data["tool_calls"] is None else [ToolCall(**call) for call in data["tool_calls"]],
+            "usage": data["usage"] and Usage(**data["usage"]),
+            "interim_texts": tuple(InterimText(**each) for each in data.get("interim_texts", ())),
+        }
+        return cls(**(data | parsed))
 
     def sanitized(self) -> "Transcript":
         """The transcript as it may be stored."""
-        calls = None if self.tool_calls is None else [call.sanitized() for call in self.tool_calls]
-        return Transcript(sanitize(self.output), calls, self.model and sanitize(self.model)[:200], self.usage)
+        if self.turns:
+            return join_turns([turn.sanitized() for turn in self.turns])
+        return Transcript(
+            sanitize(self.output),
+            None if self.tool_calls is None else [call.sanitized() for call in self.tool_calls],
+            self.model and sanitize(self.model)[:200],
+            self.usage,
+            input=self.input and sanitize(self.input),
+            seconds=self.seconds,
+            interim_texts=tuple(replace(each, text=sanitize(each.text)) for each in self.interim_texts),
+            reasoning=self.reasoning and sanitize(self.reasoning),
+            hidden_calls=self.hidden_calls and sanitize(self.hidden_calls),
+            ends=self.ends,
+            end_reason=self.end_reason and sanitize(self.end_reason),
+        )
 
 
 def join_turns(turns: Sequence[Transcript]) -> Transcript:
-    """One transcript of a conversation: every call once, and the last output."""
+    """The transcript of a conversation, from those of its turns. Each must hold only its own calls."""
     if len(turns) == 1:
         return turns[0]
-    calls: list[ToolCall] = []
-    places: dict[tuple[str | None, str, str], list[int]] = defaultdict(list)
-    for turn in turns:
-        seen: Counter[tuple[str | None, str, str]] = Counter()
-        for call in turn.tool_calls or ():
-            # Some servers number their calls from 1 in every reply, so the id alone doesn't tell a repeat.
-            key = (call.id, call.name, repr(call.arguments))
-            if call.id is not None and seen[key] < len(places[key]):
-                calls[places[key][seen[key]]] = call
-            else:
-                places[key].append(len(calls))
-                calls.append(call)
-            seen[key] += 1
-    visible = all(turn.tool_calls is not None for turn in turns)
-    # A sum with a turn left out could pass a `max_tokens` that the whole is over.
-    usage = total_usage([turn.usage for turn in turns]) if all(turn.usage for turn in turns) else None
-    return Transcript(turns[-1].output, calls if visible else None, turns[-1].model, usage)
+    last = turns[-1]
+    calls = [call for turn in turns for call in turn.tool_calls or ()]
+    return Transcript(
+        last.output,
+        calls if all(turn.tool_calls is not None for turn in turns) else None,
+        next((turn.model for turn in reversed(turns) if turn.model), None),
+        total_usage([turn.usage for turn in turns]),
+        hidden_calls=next((turn.hidden_calls for turn in turns if turn.hidden_calls), None),
+        ends=last.ends,
+        end_reason=last.end_reason,
+        turns=tuple(turns),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class PendingTurn:
+    """A turn that has been put to a target, and isn't answered yet."""
+
+    input: str
+    # The conversation so far.
+    earlier: Sequence[Transcript] = ()
+    # A target adds the calls that it has seen, so that they are still checked if a fault ends the turn.
+    seen_calls: list[ToolCall] = field(default_factory=list)
+
+
+def without_repeated_calls(turn: Transcript, earlier: Sequence[Transcript]) -> Transcript:
+    """The turn without the calls that an earlier one has under the same id, for a reply that lists them again."""
+    if not (earlier and turn.tool_calls):
+        return turn
+
+    def key(call: ToolCall) -> tuple[str | None, str, str, str]:
+        # Some servers number their calls from 1 in every reply, so the id alone doesn't tell a repeat.
+        # A call that was paused, and has now run, is news too.
+        return call.id, call.name, repr(call.arguments), call.status
+
+    known = Counter(key(call) for each in earlier for call in each.tool_calls or () if call.id is not None)
+    new_calls = []
+    for call in turn.tool_calls:
+        if known[key(call)]:
+            known[key(call)] -= 1
+        else:
+            new_calls.append(call)
+    return replace(turn, tool_calls=new_calls)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -75,9 +76,17 @@ class Attempts:
             watch = _Stopwatch(self.timeout, self.rate_limiter)
             try:
                 async with deadline(self.timeout) as clock:
+
+                    async def next_input(turns: Sequence[Transcript]) -> str | None:
+                        if len(turns) == len(self.case.input):
+                            return None
+                        if turns:
+                            await watch.wait_for_rate_limit(clock)
+                        return self.case.input[len(turns)]
+
                     conversation = Conversation(
                         case=self.case.name,
-                        inputs=self.case.input,
+                        next_input=next_input,
                         session_id=session_id,
                         trial_id=self.answer.trial_id,
                         context=self.case.context or {},

@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 from pydantic import Field, model_validator
 
 from evald.fields import Headers, InvalidValue, Name, Secret
-from evald.formats import read_reply
+from evald.formats import read_turn
 from evald.formats.shapes import mapping, mappings, optional_mapping
 from evald.records.transcript import Transcript
 from evald.targets.base import StatelessClient, Target, TargetRequest
@@ -78,7 +78,7 @@ class AgentOSTarget(Target):
             headers=self._own_headers | {"Content-Type": "application/x-www-form-urlencoded"},
             body=urlencode(form, errors="backslashreplace").encode(),
         )
-        return read_reply("agno", parse_reply(reply))
+        return read_turn("agno", parse_reply(reply), request.turn)
 
     async def describe(self, http: "HttpClient") -> list[dict[str, Any]]:
         """What AgentOS says of the agent or team, and then of each member."""

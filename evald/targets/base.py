@@ -11,7 +11,7 @@ from evald.errors import NoVerdict, Transient
 from evald.fields import Concurrency, ConfigModel, InvalidValue, Name, Rate, Regex, lowercase
 from evald.formats import FORMATS
 from evald.formats.base import checked_transcript
-from evald.records.transcript import Transcript
+from evald.records.transcript import PendingTurn, Transcript
 from evald.redact import one_line, preview, sanitize_value
 from evald.subprocesses.child.exceptions import describe_exception
 from evald.suggestions import did_you_mean
@@ -48,6 +48,8 @@ class TargetRequest:
     # The case's `context`.
     context: dict[str, Any]
     http: "HttpClient"
+    # The input again, with the conversation so far.
+    turn: PendingTurn
 
 
 class Target(ConfigModel):
@@ -116,14 +118,15 @@ class StatelessClient(TargetClient):
         return nullcontext(self._converse)
 
     async def _converse(self, conversation: Conversation) -> Transcript:
-        async def say(text: str) -> Transcript:
+        async def say(turn: PendingTurn) -> Transcript:
             request = TargetRequest(
-                input=text,
+                input=turn.input,
                 case=conversation.case,
                 session_id=conversation.session_id,
                 trial_id=conversation.trial_id,
                 context=conversation.context,
                 http=self._http,
+                turn=turn,
             )
             return await self._ask(request)
 

@@ -1,14 +1,15 @@
 """What the runner uses to talk to a target during one run."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from evald.errors import NoVerdict
-from evald.records.transcript import Transcript, join_turns
+from evald.records.transcript import PendingTurn, Transcript, join_turns
 from evald.records.trials import Score, Trial
 from evald.subprocesses.process import OnEvent
 
@@ -30,27 +31,52 @@ async def _no_rate_limit() -> None:
     pass
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+# Given the turns so far, it returns what the user says next, or None to end the conversation.
+NextInput = Callable[[Sequence[Transcript]], Awaitable[str | None]]
+Say = Callable[[PendingTurn], Awaitable[Transcript]]
+
+
+@dataclass(slots=True, kw_only=True)
 class Conversation:
-    """All that one attempt says to a target, in one new session."""
+    """One attempt's exchange with a target, in one new session."""
 
     case: str
-    inputs: Sequence[str]
+    next_input: NextInput
     session_id: str
     trial_id: str
     context: dict[str, Any]
-    # Awaited before each request after the attempt's first.
+    # Awaited before each request of a turn after its first.
     wait_for_rate_limit: Callable[[], Awaitable[None]] = _no_rate_limit
+    # The agent's own time so far, in seconds.
+    clock: Callable[[], float] = time.monotonic
     on_event: OnEvent | None = None
+    _turns: list[Transcript] = field(default_factory=list)
+    _pending: PendingTurn | None = None
 
-    async def turn_by_turn(self, say: Callable[[str], Awaitable[Transcript]]) -> Transcript:
-        """Say each input in order, and join the replies into one transcript."""
-        turns: list[Transcript] = []
-        for text in self.inputs:
-            if turns:
-                await self.wait_for_rate_limit()
-            turns.append(await say(text))
-        return join_turns(turns)
+    async def turn_by_turn(self, say: Say) -> Transcript:
+        """Put each input to the target with `say`, and join the replies into one transcript."""
+        while (text := await self.next_input(self._turns)) is not None:
+            self._pending = PendingTurn(text, tuple(self._turns))
+            began = self.clock()
+            reply = await say(self._pending)
+            self._turns.append(replace(reply, input=text, seconds=round(self.clock() - began, 4)))
+            self._pending = None
+        return join_turns(self._turns)
+
+    def seen_before(self, fault: str) -> Transcript | None:
+        """What was seen before a fault ended the conversation, if anything was."""
+        pending = self._pending
+        if pending and (self._turns or pending.seen_calls):
+            broken = Transcript(
+                "",
+                list(pending.seen_calls),
+                input=pending.input,
+                hidden_calls="the turn was cut off",
+                ends="cut_off",
+                end_reason=fault,
+            )
+            return join_turns([*self._turns, broken])
+        return join_turns(self._turns) if self._turns else None
 
 
 Ask = Callable[[Conversation], Awaitable[Transcript]]

@@ -2,14 +2,15 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from evald.checks.totals import CheckTotals
 from evald.concurrency import deadline, uninterrupted
 from evald.errors import NoVerdict
-from evald.formats import read_reply
-from evald.records.transcript import Transcript
+from evald.formats import read_turn
+from evald.records.transcript import PendingTurn, Transcript
 from evald.records.trials import Score, Trial
 from evald.subprocesses.process import Child, ChildPool, interpreter_path
 from evald.targets.base import Target
@@ -105,7 +106,7 @@ class _TrialInChild(TargetClient):
     async def attempt(self) -> AsyncIterator[Ask]:
         child = await self._ready_child()
 
-        async def ask(conversation: Conversation) -> Transcript:
+        async def say(conversation: Conversation, turn: PendingTurn) -> Transcript:
             answer = await child.call(
                 "ask",
                 name=self._case.name,
@@ -113,9 +114,9 @@ class _TrialInChild(TargetClient):
                 stream=conversation.on_event is not None,
                 on_event=conversation.on_event,
             )
-            return read_reply(answer["format"], answer["reply"])
+            return read_turn(answer["format"], answer["reply"], turn)
 
-        yield ask
+        yield lambda conversation: conversation.turn_by_turn(partial(say, conversation))
         # The scorer runs now, so that the child can go before the judge is asked. Children that were held through
         # the judging would pile up past the limit on concurrency.
         if self._case.has_scorer:

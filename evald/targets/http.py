@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, field_validator
 
 from evald.fields import Headers, InvalidValue
-from evald.formats import read_reply
+from evald.formats import read_turn
 from evald.records.transcript import Transcript
 from evald.targets.base import FormatName, Target, TargetRequest
 from evald.targets.identity import same_server
@@ -48,7 +48,7 @@ class HttpTarget(Target):
             default_body if self.body is None else fill_body(self.body, values),
             headers={name: fill_header(value, values) for name, value in self.headers.items()},
         )
-        return read_reply(self.format, parse_reply(reply))
+        return read_turn(self.format, parse_reply(reply), request.turn)
 
     def headers_for(self, url: str) -> dict[str, str]:
         if not same_server(self.url, url):

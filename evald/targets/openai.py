@@ -13,11 +13,11 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from evald.errors import NoVerdict, Transient
 from evald.fields import ConfigModel, Count, InvalidValue, Name, NonEmptyStr, Reference, Secret, Text, lowercase
 from evald.formats.shapes import CallLog, optional_text, usage_of
-from evald.records.transcript import ToolCall, Transcript, Usage, total_usage
+from evald.records.transcript import PendingTurn, ToolCall, Transcript, Usage, total_usage
 from evald.subprocesses.process import Child, ChildPool
 from evald.targets.base import Target
 from evald.targets.client import Ask, Conversation, TargetClient, TargetContext
-from evald.targets.openai_apis import ChatThread, ResponsesThread
+from evald.targets.openai_apis import ChatThread, ModelThread, ResponsesThread
 
 
 class ToolConfig(ConfigModel):
@@ -117,28 +117,29 @@ class _ToolLoop(TargetClient):
     async def _converse(self, child: Child | None, conversation: Conversation) -> Transcript:
         thread_class = ChatThread if self._target.api == "chat" else ResponsesThread
         thread = thread_class(self._target.instructions, self._offered)
-        all_calls: list[ToolCall] = []
+        return await conversation.turn_by_turn(partial(self._say, child, thread, conversation))
+
+    async def _say(
+        self, child: Child | None, thread: ModelThread, conversation: Conversation, turn: PendingTurn
+    ) -> Transcript:
         usages: list[Usage | None] = []
-        output = ""
-        model = None
-        for text in conversation.inputs:
-            thread.add_input(text)
-            for _ in range(self._target.max_turns):
-                if usages:
-                    await conversation.wait_for_rate_limit()
-                reply = await self._client.post(thread.path, self._options | thread.body())
-                calls = CallLog()
-                output = thread.add_reply(reply, calls)
-                model = optional_text(reply.get("model"), "`model`")
-                usages.append(usage_of(reply.get("usage")))
-                for call in calls.all:
-                    if call.status == "requested":
-                        call = await self._execute(child, call)
-                        thread.add_result(call)
-                    all_calls.append(call)
-                if not any(call.status == "requested" for call in calls.all):
-                    break
-        return Transcript(output, all_calls, model, total_usage(usages))
+        thread.add_input(turn.input)
+        for _ in range(self._target.max_turns):
+            if usages:
+                await conversation.wait_for_rate_limit()
+            reply = await self._client.post(thread.path, self._options | thread.body())
+            calls = CallLog()
+            output = thread.add_reply(reply, calls)
+            model = optional_text(reply.get("model"), "`model`")
+            usages.append(usage_of(reply.get("usage")))
+            for call in calls.all:
+                if call.status == "requested":
+                    call = await self._execute(child, call)
+                    thread.add_result(call)
+                turn.seen_calls.append(call)
+            if not any(call.status == "requested" for call in calls.all):
+                break
+        return Transcript(output, turn.seen_calls, model, total_usage(usages))
 
     async def tool_names(self) -> list[str]:
         return list(self._tools)

@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from evald.fields import NonEmptyStr, Reference
-from evald.formats import read_reply
-from evald.records.transcript import Transcript
+from evald.formats import read_turn
+from evald.records.transcript import PendingTurn, Transcript
 from evald.subprocesses.process import Child, ChildPool, interpreter_path
 from evald.targets.base import FormatName, Target
 from evald.targets.client import Ask, Conversation, TargetClient, TargetContext
@@ -45,10 +45,10 @@ class _PythonClient(TargetClient):
             yield partial(self._converse, child)
 
     async def _converse(self, child: Child, conversation: Conversation) -> Transcript:
-        async def say(text: str) -> Transcript:
+        async def say(turn: PendingTurn) -> Transcript:
             answer = await child.call(
                 "ask",
-                input=text,
+                input=turn.input,
                 session_id=conversation.session_id,
                 context=conversation.context,
                 stream=conversation.on_event is not None,
@@ -56,8 +56,8 @@ class _PythonClient(TargetClient):
             )
             reply = answer["reply"]
             if answer["format"] == "text":
-                return read_reply(self._format, {"output": reply} if self._format == "evald" else reply)
-            return read_reply(answer["format"] or self._format, reply)
+                return read_turn(self._format, {"output": reply} if self._format == "evald" else reply, turn)
+            return read_turn(answer["format"] or self._format, reply, turn)
 
         return await conversation.turn_by_turn(say)
 

@@ -33,9 +33,12 @@ def with_target(keys, work, folder=Path()):
 
 
 async def attempt(target, *inputs, context=None, session_id=None, on_event=None):
+    async def next_input(turns):
+        return inputs[len(turns)] if len(turns) < len(inputs) else None
+
     request = Conversation(
         case="a-case",
-        inputs=inputs,
+        next_input=next_input,
         session_id=session_id or str(uuid.uuid4()),
         trial_id="trial-1",
         context=context or {},
