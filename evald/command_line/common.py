@@ -1,12 +1,14 @@
 """What the commands share."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
+    from evald.config.faults import ConfigFault
     from evald.config.settings import Settings
     from evald.store.database import Database
 
@@ -58,6 +60,14 @@ def open_database(settings: "Settings") -> "Database":
 def print_json(value: Any) -> None:
     """Print a value as indented JSON."""
     click.echo(json.dumps(value, indent=2))
+
+
+def warn_of_config(warnings: Sequence["ConfigFault"], *, limit: int, advice: str = "") -> None:
+    """Print the first `limit` warnings about a config, and then how many more there are, with the advice."""
+    for warning in warnings[:limit]:
+        warn(str(warning))
+    if len(warnings) > limit:
+        warn(f"and {len(warnings) - limit} more. {advice}".rstrip())
 
 
 def warn(message: str) -> None:

@@ -13,10 +13,11 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from evald.command_line.common import open_database, warn
+from evald.command_line.common import open_database, warn, warn_of_config
 from evald.command_line.selection import Selection, load_suites, select
 from evald.config.project import Project
 from evald.config.settings import Settings
+from evald.config.suite import warnings_of
 from evald.errors import EvaldError
 from evald.records.runs import Run, RunOptions
 from evald.report.baseline import known_failures
@@ -32,6 +33,8 @@ from evald.store import outbox
 from evald.store.database import Database
 from evald.store.runs import unended_runs
 from evald.transport.http import HttpClient
+
+MAX_WARNINGS_SHOWN = 10
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -178,6 +181,8 @@ def run(settings: Settings, arguments: RunArguments) -> int:
         raise EvaldError("--timeout should be a number of seconds.")
     project, suites = load_suites(settings.config, arguments.suites, arguments.environment)
     selection = select(suites, tags=arguments.tags, names=arguments.names)
+    warnings = warnings_of(suite for suite, _ in selection)
+    warn_of_config(warnings, limit=MAX_WARNINGS_SHOWN, advice="`evald validate` shows more of them.")
     console = new_console()
     if arguments.only_list:
         _list(console, selection, arguments)

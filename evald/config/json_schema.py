@@ -72,11 +72,12 @@ def _case_model() -> type[BaseModel]:
     descriptions = key_descriptions(CaseConfig)
     for check in CHECKS.values():
         descriptions |= key_descriptions(check)
+    descriptions["name"] += " Default: the first words of its input, and a hash."
     keys: dict[str, Any] = {}
     for key, field in CaseConfig.config_keys().items():
         annotation = Annotated[field.annotation, *field.metadata, None]  # type: ignore[name-defined]
-        # A check's key is needed only by a case that has that check.
-        is_needed = key in CaseConfig.model_fields and field.is_required()
+        # A check's key is needed only by a case that has that check, and the loader makes up a name.
+        is_needed = key in CaseConfig.model_fields and field.is_required() and key != "name"
         options: dict[str, Any] = {} if is_needed else {"default_factory": lambda: None}
         if not field.is_required() and field.default_factory is None:
             options = {"default": field.default}
@@ -86,7 +87,7 @@ def _case_model() -> type[BaseModel]:
 
 def _suite_model(case: Any) -> type[BaseModel]:
     entry = Annotated[case, AlsoWrittenAs(type="string")]
-    about_cases = "The cases, and paths of CSV, JSON or evals files that hold more."
+    about_cases = "The cases, and paths of CSV, JSON, YAML or evals files that hold more."
     cases = (Annotated[tuple[entry, ...], OneOrMany()], Field(description=about_cases))
     return _extended(SuiteSettings, "Suite", "Cases, their target, and when and how they run.", cases=cases)
 

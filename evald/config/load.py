@@ -8,10 +8,11 @@ from typing import Any
 
 from evald.channels import CHANNELS
 from evald.channels.base import Channel
+from evald.config.ambiguous_numbers import AmbiguousNumbers
 from evald.config.faults import ConfigError, ConfigFault, Location
 from evald.config.load_suite import LoadContext, SuiteLoader
 from evald.config.project import DEFAULT_SUITES, Environment, Project, ProjectSettings
-from evald.config.suite import Suite
+from evald.config.suite import Suite, SuiteSettings
 from evald.config.validation import SourceFile
 from evald.config.variables import REFERENCE, VariableExpander
 from evald.config.yaml_file import line_of, load_yaml
@@ -24,6 +25,7 @@ from evald.targets.base import Target
 
 SECTIONS = ("environments", "judge", "notify")
 STRAY_SUITES = "suites/*.yml"
+A_SUITE = ("in a suite's file", SuiteSettings)
 
 
 def suite_files(folder: Path, patterns: Sequence[str]) -> dict[str, list[str]]:
@@ -36,7 +38,9 @@ def suite_files(folder: Path, patterns: Sequence[str]) -> dict[str, list[str]]:
 
 
 class _ProjectLoader:
-    def __init__(self, file: Path, data: Any, load_context: LoadContext) -> None:
+    def __init__(self, file: Path, load_context: LoadContext) -> None:
+        self._numbers = AmbiguousNumbers()
+        data = load_yaml(file, load_context.faults, self._numbers) if file.exists() else {}
         if not isinstance(data, dict):
             raise ConfigError([ConfigFault(file, 1, "the file should be a mapping", "`evald init` writes an example.")])
         self._data = data
@@ -48,7 +52,9 @@ class _ProjectLoader:
         load_context.unresolved += expander.unresolved
         for item in expander.unresolved:
             self._drop_if_not_text(item.location)
-        valid = self._source.validate(ProjectSettings, data, subject="evald.yaml", line=1, without=SECTIONS)
+        valid = self._source.validate(
+            ProjectSettings, data, subject="evald.yaml", line=1, without=SECTIONS, neighbour=A_SUITE
+        )
         self.settings = valid or self._salvaged_settings()
 
     def _drop_if_not_text(self, location: Location) -> None:
@@ -94,7 +100,11 @@ class _ProjectLoader:
         targets = {}
         for name, keys in self._mapping(data, *here).items():
             line = self._line(*here, name)
-            targets[name] = self._source.validate_typed(TARGETS, keys, subject=f"target `{name}`", line=line)
+            target = self._source.validate_typed(TARGETS, keys, subject=f"target `{name}`", line=line)
+            targets[name] = target
+            if target:
+                warnings = [number.fault for number in self._numbers.kept_in(target)]
+                self._load_context.target_warnings[environment, name] = warnings
             allow_name(name)
         return targets
 
@@ -130,30 +140,51 @@ class _ProjectLoader:
             if not matches:
                 message = f"no suite file matches {preview(pattern)}"
                 self._source.add(self._line("suites"), message, "Paths are relative to this file.")
-        if DEFAULT_SUITES in self.settings.suites:
-            for stray in map(Path, suite_files(folder, [STRAY_SUITES])[STRAY_SUITES]):
-                if stray not in files:
-                    message = f"this file would never run, as `suites` looks for {DEFAULT_SUITES}"
-                    suggestion = f"Rename it to .yaml, or add {STRAY_SUITES} to `suites` in evald.yaml."
-                    self._load_context.faults.append(ConfigFault(stray, 1, message, suggestion))
         return [file for file in files if file != self._source.file]
+
+    def check_stray_suites(self, read: Collection[Path]) -> None:
+        """Note each `.yml` file that the default glob misses. `read` are the files that are known to be in use."""
+        if DEFAULT_SUITES not in self.settings.suites:
+            return
+        strays = suite_files(self._source.file.parent, [STRAY_SUITES])[STRAY_SUITES]
+        in_use = {os.path.realpath(file) for file in read} if strays else set()
+        for stray in strays:
+            if os.path.realpath(stray) not in in_use:
+                message = f"this file would never run, as `suites` looks for {DEFAULT_SUITES}"
+                suggestion = f"Rename it to .yaml, or add {STRAY_SUITES} to `suites` in evald.yaml."
+                self._load_context.faults.append(ConfigFault(Path(stray), 1, message, suggestion))
 
 
 def _load_suites(
-    files: Sequence[Path], load_context: LoadContext, cases_of: Collection[str] | None, environment: str | None
+    project: _ProjectLoader, load_context: LoadContext, cases_of: Collection[str] | None, environment: str | None
 ) -> tuple[dict[str, Suite], bool]:
     """The suites, and whether every file could be read."""
     suites: dict[str, Suite] = {}
     complete = True
+    files = project.suite_files()
+    loaders = {}
     for file in files:
         try:
-            loader = SuiteLoader(file, load_context)
+            loaders[file] = SuiteLoader(file, load_context)
+        except ConfigError as error:
+            load_context.faults += error.faults
+            complete = False
+    case_files = [file for loader in loaders.values() for file in loader.named_yaml_files()]
+    project.check_stray_suites([*files, *case_files])
+    named = {os.path.realpath(file) for file in case_files}
+    for file in list(loaders):
+        # Taken out, so that each file's parsed text is freed once its suite is made.
+        loader = loaders.pop(file)
+        # The glob also finds the files of cases that lie beside their suites.
+        if named and os.path.realpath(file) in named and loader.holds_only_cases:
+            continue
+        wanted = cases_of is None or loader.name in cases_of or str(file.resolve()) in cases_of
+        try:
+            suite = loader.load(with_cases=wanted, environment=environment if wanted else None)
         except ConfigError as error:
             load_context.faults += error.faults
             complete = False
             continue
-        wanted = cases_of is None or loader.name in cases_of or str(file.resolve()) in cases_of
-        suite = loader.load(with_cases=wanted, environment=environment if wanted else None)
         if suites.setdefault(suite.name, suite) is not suite:
             message = f"duplicate suite name `{suite.name}`, also in {suites[suite.name].file.name}"
             load_context.faults.append(
@@ -191,7 +222,7 @@ def load_project(
     if not file.exists() and not evals_files:
         raise EvaldError(f"There is no config at {file}. Run `evald init`, or name one with --config.")
     load_context.files.append(file)
-    loader = _ProjectLoader(file, load_yaml(file, load_context.faults) if file.exists() else {}, load_context)
+    loader = _ProjectLoader(file, load_context)
     environments = loader.environments()
     judge = loader.judge()
     if environment is not None and environment not in environments:
@@ -200,7 +231,7 @@ def load_project(
     suites: dict[str, Suite] = {}
     complete = False
     if not only_evals_files:
-        suites, complete = _load_suites(loader.suite_files(), load_context, cases_of, environment)
+        suites, complete = _load_suites(loader, load_context, cases_of, environment)
     channels = loader.channels(suites if complete else None)
     for path in map(Path.absolute, evals_files):
         name = _free_name(path, suites)

@@ -7,20 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from evald.checks import CHECKS
+from evald.config.ambiguous_numbers import AmbiguousNumbers
 from evald.config.case import CaseConfig, CaseInCode
-from evald.config.case_files import READERS, evals_file
+from evald.config.case_files import SUFFIXES, evals_file, read_cases, yaml_files
 from evald.config.faults import ConfigError, ConfigFault
 from evald.config.project import LOCAL_ENVIRONMENT
-from evald.config.suite import SourceLocation, Suite, SuiteSettings
+from evald.config.suite import Suite, SuiteSettings
+from evald.config.suite_cases import SuiteCases
 from evald.config.validation import SourceFile
 from evald.config.variables import UnresolvedValue, VariableExpander, url_problem
-from evald.config.yaml_file import YamlSequence, line_of, load_yaml
+from evald.config.yaml_file import line_of, load_yaml
 from evald.judge.config import JudgeConfig
 from evald.redact import allow_name, preview
 from evald.subprocesses.process import interpreter_path
 from evald.suggestions import did_you_mean
 from evald.targets.base import Target
 from evald.targets.evals_file import EvalsFileTarget
+
+A_CASE = ("in a case", CaseConfig)
 
 
 @dataclass(slots=True)
@@ -29,6 +33,8 @@ class LoadContext:
 
     # By environment and name. A target that has faults of its own is None, so that naming it isn't a second one.
     targets: dict[str, dict[str, Target | None]] = field(default_factory=dict)
+    # By environment and name too. Each suite that asks the target has them among its own.
+    target_warnings: dict[tuple[str, str], list[ConfigFault]] = field(default_factory=dict)
     has_judge: bool = False
     faults: list[ConfigFault] = field(default_factory=list)
     unresolved: list[UnresolvedValue] = field(default_factory=list)
@@ -48,14 +54,13 @@ class SuiteLoader:
         self._load_context = load_context
         self._source = SourceFile(file, load_context.faults)
         load_context.files.append(file)
-        self._data = load_yaml(file, load_context.faults) if data is None else data
-        if not isinstance(self._data, dict):
-            raise ConfigError([ConfigFault(file, 1, "a suite should be a mapping", "Give it `target` and `cases`.")])
+        self._numbers = AmbiguousNumbers()
+        self._document = load_yaml(file, load_context.faults, self._numbers) if data is None else data
+        self._data = self._document if isinstance(self._document, dict) else {}
         self.name = str(self._data.get("name") or file.stem).strip()
         allow_name(self.name)
         self._judged_keys = [check.judged_key for check in CHECKS.values() if check.judged_key]
-        self._cases: list[CaseConfig] = []
-        self._places: dict[str, SourceLocation] = {}
+        self._cases = SuiteCases(self._numbers)
         self._judges: dict[str, JudgeConfig | ConfigFault] = {}
         self._file_targets: dict[str, Target] = {}
 
@@ -63,13 +68,27 @@ class SuiteLoader:
         """The line of a key in the suite's file."""
         return line_of(self._data, location)
 
+    @property
+    def holds_only_cases(self) -> bool:
+        """Whether the file could just as well be a file of cases."""
+        return yaml_files.holds_only_cases(self._document)
+
+    def named_yaml_files(self) -> list[Path]:
+        """The YAML files that it names among its cases."""
+        return [self._path_of(entry) for _, entry in self._entries() if yaml_files.is_yaml(entry)]
+
     def load(self, *, with_cases: bool, environment: str | None) -> Suite:
-        """The suite. `environment` moves it to another one than its own."""
+        """The suite. `environment` moves it to another one than its own. Raises ConfigError if the file is no suite."""
+        if self._data is not self._document:
+            suggestion = "Give it `target` and `cases`. If it is a file of cases, name it in a suite's `cases`."
+            raise ConfigError([ConfigFault(self._source.file, 1, "a suite should be a mapping", suggestion)])
         if "heartbeat_url" in self._data:
             expander = VariableExpander(self._source.file)
             expander.fill(self._data, "heartbeat_url", ("suites", self.name))
             self._load_context.unresolved += expander.unresolved
-        valid = self._source.validate(SuiteSettings, self._data, subject="the suite", line=1, without=["cases"])
+        valid = self._source.validate(
+            SuiteSettings, self._data, subject="the suite", line=1, without=["cases"], neighbour=A_CASE
+        )
         settings = valid or SuiteSettings()
         self._check_schedules(settings)
         environment = self._environment(environment)
@@ -88,18 +107,27 @@ class SuiteLoader:
             file=self._source.file,
             environment=environment or LOCAL_ENVIRONMENT,
             settings=settings,
-            cases=self._cases,
+            cases=self._cases.cases,
             targets={name: config for name, config in (known or {}).items() if config} | self._file_targets,
-            places=self._places,
+            places=self._cases.places,
             judges=self._judges,
             schedule_lines=[self.line("schedules", index) for index in range(len(settings.schedules))],
+            warnings=self._warnings(environment, settings),
+            case_errors=self._cases.errors,
         )
 
+    def _warnings(self, environment: str | None, settings: SuiteSettings) -> list[ConfigFault]:
+        warnings = list(self._cases.warnings)
+        for target in dict.fromkeys(case.target or settings.target for case in self._cases.cases):
+            warnings += self._load_context.target_warnings.get((environment or "", target or ""), ())
+        # A value that many cases share is one warning.
+        return list(dict.fromkeys(warnings))
+
+    def _path_of(self, entry: str) -> Path:
+        return self._source.file.parent / entry.replace("\\", "/")
+
     def _entries(self) -> list[tuple[int, Any]]:
-        cases = self._data.get("cases")
-        if isinstance(cases, YamlSequence):
-            return list(zip(cases.lines, cases, strict=True))
-        return [] if cases is None else [(self.line("cases"), cases)]
+        return yaml_files.entries_of(self._data)
 
     def _check_schedules(self, settings: SuiteSettings) -> None:
         seen = set()
@@ -139,16 +167,17 @@ class SuiteLoader:
                     if is_python(entry):
                         self._add_case_in_code(source, case_line, data | {"target": entry})
                         continue
-                    self._add_case(source, case_line, data, CaseConfig)
+                    self._cases.add(source, case_line, data, CaseConfig)
                     if isinstance(data, dict):
                         self._check_references(source, case_line, data, known)
                         if data.get("target") is None and not has_target:
                             lacks_target = True
             except ConfigError as error:
                 self._load_context.faults += error.faults
+        self._cases.finish()
         if lacks_target and known is not None:
             self._source.add(1, "the suite names no `target`", did_you_mean("", known))
-        if not self._cases and len(self._load_context.faults) == faults_before:
+        if not self._cases.cases and len(self._load_context.faults) == faults_before:
             self._source.add(self.line("cases"), "the suite has no cases", "List at least one under `cases`.")
 
     def _read_entry(self, entry: Any, line: int, settings: SuiteSettings) -> Iterator[tuple[SourceFile, int, Any]]:
@@ -156,10 +185,9 @@ class SuiteLoader:
             yield self._source, line, entry
             return
         folder = self._source.file.parent
-        source = SourceFile(folder / entry.replace("\\", "/"), self._load_context.faults)
-        suffix = source.file.suffix.lower()
-        if suffix not in READERS and not is_python(entry):
-            kinds = ", ".join([*READERS, ".py"])
+        source = SourceFile(self._path_of(entry), self._load_context.faults)
+        if source.file.suffix.lower() not in SUFFIXES and not is_python(entry):
+            kinds = ", ".join([*SUFFIXES, ".py"])
             self._source.add(line, f"{preview(entry)} is neither a case nor a file of cases", f"Name a {kinds} file.")
             return
         self._load_context.files.append(source.file)
@@ -172,7 +200,7 @@ class SuiteLoader:
             )
             rows = evals_file.read(source.file, interpreter_path(settings.python, folder))
         else:
-            rows = READERS[suffix](source)
+            rows = read_cases(source, self._numbers)
         empty = True
         faults_before = len(source.faults)
         for case_line, data in rows:
@@ -180,20 +208,6 @@ class SuiteLoader:
             yield source, case_line, data
         if empty and len(source.faults) == faults_before:
             source.add(1, "the file holds no cases", "Add some, or stop naming it in the suite.")
-
-    def _add_case(self, source: SourceFile, line: int, data: Any, model: type[CaseConfig]) -> None:
-        name = data.get("name") if isinstance(data, dict) else None
-        case = source.validate(model, data, subject="a case" if name is None else f"case `{name}`", line=line)
-        if name is not None:
-            name = case.name if case else str(name)
-            if first := self._places.get(name):
-                message = f"duplicate case name `{name}`, first at {first.file.name}:{first.line}"
-                source.add(line_of(data, ("name",), line), message, "Give each case its own name.")
-            else:
-                self._places[name] = SourceLocation(source.file, line)
-        if case:
-            case.keep_unmasked()
-            self._cases.append(case)
 
     def _add_case_in_code(self, source: SourceFile, line: int, data: dict[str, Any]) -> None:
         judge = data.pop("judge", None)
@@ -205,7 +219,7 @@ class SuiteLoader:
             )
         elif judge:
             self._judges[name] = JudgeConfig.model_validate(judge)
-        self._add_case(source, line, data, CaseInCode)
+        self._cases.add(source, line, data, CaseInCode)
 
     def _check_references(
         self, source: SourceFile, line: int, data: dict[str, Any], known: dict[str, Any] | None

@@ -1,6 +1,6 @@
 """Cases, their target, and when and how they run."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -139,6 +139,10 @@ class Suite:
     places: dict[str, SourceLocation] = field(default_factory=dict)
     judges: dict[str, JudgeConfig | ConfigFault] = field(default_factory=dict)
     schedule_lines: Sequence[int] = ()
+    # What may bear on a verdict, and yet doesn't stop the config from loading.
+    warnings: Sequence[ConfigFault] = ()
+    # By case name: why a case can't be graded as it is written. It is an `error`, and its target isn't asked.
+    case_errors: dict[str, str] = field(default_factory=dict)
 
     def select(self, *, tags: Collection[str] = (), names: Collection[str] = ()) -> list[CaseConfig]:
         """The cases that have any of the tags, and are among the names. Either may be left out."""
@@ -152,3 +156,8 @@ class Suite:
         """What the paths in a case are relative to."""
         place = self.places.get(case.name)
         return place.file.parent if place else self.file.parent
+
+
+def warnings_of(suites: Iterable[Suite]) -> list[ConfigFault]:
+    """The suites' warnings. One about a target or a file that they share is there once."""
+    return list(dict.fromkeys(warning for suite in suites for warning in suite.warnings))

@@ -1,6 +1,5 @@
 """Validates parsed data against a model, and words pydantic's errors as faults."""
 
-import functools
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -10,10 +9,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from evald.config.faults import ConfigFault, Location
-from evald.config.field_types import model_in
+from evald.config.faults import ConfigFault
+from evald.config.unknown_keys import Neighbour, advice_on_key
 from evald.config.yaml_file import line_of
-from evald.fields import ConfigModel, InvalidValue
+from evald.fields import InvalidValue
 from evald.redact import preview
 from evald.suggestions import did_you_mean
 
@@ -34,20 +33,9 @@ WORDING = {
 }
 
 
-# One typo tends to be in every case of a file.
-_meant_key = functools.lru_cache(maxsize=256)(did_you_mean)
-
-
-def _keys_at(model: type[BaseModel], location: Location) -> list[str]:
-    """The keys that the mapping at that location may have."""
-    keys = model.config_keys() if issubclass(model, ConfigModel) else model.model_fields
-    for index, step in enumerate(location):
-        if isinstance(step, str) and step in keys and (inner := model_in(keys[step].annotation)):
-            return _keys_at(inner, location[index + 1 :])
-    return list(keys)
-
-
-def _explain(error: ErrorDetails, model: type[BaseModel], subject: str, other_keys: Collection[str]) -> tuple[str, str]:
+def _explain(
+    error: ErrorDetails, model: type[BaseModel], subject: str, other_keys: Collection[str], neighbour: Neighbour | None
+) -> tuple[str, str]:
     """The message and the suggestion for one of pydantic's errors."""
     kind = error["type"]
     location = error["loc"]
@@ -55,10 +43,8 @@ def _explain(error: ErrorDetails, model: type[BaseModel], subject: str, other_ke
     path = ".".join(step for step in location if isinstance(step, str))
     name = f"`{path}`" if path else subject
     if kind == "extra_forbidden":
-        keys = _keys_at(model, location[:-1])
-        if len(location) == 1:
-            keys += other_keys
-        return f"unknown key {name}", _meant_key(str(location[-1]), tuple(keys))
+        steps = (*(step for step in location[:-1] if isinstance(step, str)), str(location[-1]))
+        return f"unknown key {name}", advice_on_key(model, steps, tuple(other_keys), neighbour)
     if kind == "missing":
         return f"{subject} has no {name}", f"Add `{location[-1]}`."
     complaint = context.get("error")
@@ -87,9 +73,19 @@ class SourceFile:
         self.faults.append(ConfigFault(self.file, line, message, suggestion))
 
     def validate(
-        self, model: type[M], data: Any, *, subject: str, line: int, without: Collection[str] = ()
+        self,
+        model: type[M],
+        data: Any,
+        *,
+        subject: str,
+        line: int,
+        without: Collection[str] = (),
+        neighbour: Neighbour | None = None,
     ) -> M | None:
-        """The model, or None once its faults are noted. `without` names keys that the caller checks itself."""
+        """The model, or None once its faults are noted.
+
+        `without` names keys that the caller checks itself, and `neighbour` is where else an unknown key may belong.
+        """
         own = data
         if without and isinstance(data, dict):
             own = {key: value for key, value in data.items() if key not in without}
@@ -97,7 +93,7 @@ class SourceFile:
             return model.model_validate(own)
         except ValidationError as failure:
             errors = failure.errors(include_url=False)
-        explained = [(error, *_explain(error, model, subject, without)) for error in errors]
+        explained = [(error, *_explain(error, model, subject, without, neighbour)) for error in errors]
         suggestions = {suggestion for _, _, suggestion in explained}
         for error, message, suggestion in explained:
             # One typo is one fault, not an unknown key and a missing one.

@@ -10,8 +10,9 @@ from typing import Any
 import yaml
 from yaml.events import AliasEvent, CollectionEndEvent, DocumentStartEvent, MappingStartEvent, ScalarEvent
 
+from evald.config.ambiguous_numbers import AmbiguousNumbers
 from evald.config.faults import ConfigError, ConfigFault, Location
-from evald.config.scalars import plain_scalar
+from evald.config.scalars import SpelledFloat, SpelledInt, plain_scalar
 from evald.config.text_file import MAX_NESTING, read_text
 
 # A few lines of aliases that name each other can stand for billions of values.
@@ -22,6 +23,7 @@ CHARACTERS_PER_VALUE = 100
 # Where YAML needs a plain space. Text copied from a web page or a chat has these.
 NO_BREAK_SPACE = re.compile("(?:^[ -]*|:)\u00a0")
 USE_PLAIN_SPACES = "Replace the no-break spaces with plain ones."
+SPELLED = (SpelledInt, SpelledFloat)
 CORE = "tag:yaml.org,2002:"
 TEXT_TAGS = ("!", f"{CORE}str")
 TAGGED_TYPES: dict[str, tuple[type, ...]] = {
@@ -65,6 +67,16 @@ def line_of(value: Any, location: Location = (), default: int = 1) -> int:
     return line
 
 
+def with_keys(mapping: dict[str, Any], keys: dict[str, Any]) -> dict[str, Any]:
+    """A copy of the mapping with these keys set, which still knows its lines. An alias may share the original."""
+    if not isinstance(mapping, YamlMapping):
+        return mapping | keys
+    copy = YamlMapping(mapping | keys)
+    copy.line = mapping.line
+    copy.lines = mapping.lines
+    return copy
+
+
 @dataclass(frozen=True, slots=True)
 class _Anchor:
     value: Any
@@ -76,9 +88,10 @@ class _Anchor:
 class _YamlBuilder:
     """Builds values from the parser's events, and enforces the limits on depth and aliases."""
 
-    def __init__(self, file: Path, text: str, faults: list[ConfigFault]) -> None:
+    def __init__(self, file: Path, text: str, faults: list[ConfigFault], numbers: AmbiguousNumbers) -> None:
         self._file = file
         self._faults = faults
+        self._numbers = numbers
         self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.CSafeLoader)
         self._anchors: dict[str, _Anchor] = {}
         self._value_count = 0
@@ -136,6 +149,9 @@ class _YamlBuilder:
         if isinstance(value, float) and not math.isfinite(value):
             message = f"{event.value[:40]} isn't a finite number"
             raise self._refusal(event, message, "Write a number, or put text in quotes.")
+        # A tag such as `!!int` says what is meant.
+        if isinstance(value, SPELLED) and not event.tag:
+            self._numbers.note(value, self._file, event.start_mark.line + 1)
         return value
 
     def _check_tag(self, event: Any, value: Any) -> None:
@@ -224,11 +240,11 @@ def _suggestion_for(problem: str, line: str, line_before: str) -> str:
     return "Check the indentation, and put text that holds `: ` or ` #` in quotes."
 
 
-def load_yaml(file: Path, faults: list[ConfigFault]) -> Any:
+def load_yaml(file: Path, faults: list[ConfigFault], numbers: AmbiguousNumbers | None = None) -> Any:
     """Read a YAML file. Duplicate keys are added to `faults`, and what can't be parsed raises ConfigError."""
     text = read_text(file)
     try:
-        return _YamlBuilder(file, text, faults).document()
+        return _YamlBuilder(file, text, faults, numbers or AmbiguousNumbers()).document()
     except yaml.MarkedYAMLError as error:
         index = error.problem_mark.line if error.problem_mark else 0
         problem = error.problem

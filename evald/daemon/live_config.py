@@ -13,6 +13,7 @@ from evald.config.faults import ConfigError
 from evald.config.load import load_project
 from evald.config.project import Project
 from evald.config.settings import Settings
+from evald.config.suite import warnings_of
 from evald.daemon.config_files import ConfigWatcher
 from evald.daemon.systemd import Systemd
 from evald.errors import EvaldError
@@ -23,6 +24,7 @@ log = structlog.get_logger()
 POLL_SECONDS = 3
 # An editor or a checkout writes in several steps, and a half-written config isn't worth an alert.
 SETTLE_SECONDS = 0.3
+MAX_WARNINGS_LOGGED = 20
 
 
 class LiveConfig:
@@ -109,6 +111,8 @@ class LiveConfig:
 
     async def adopt(self) -> None:
         """Record that the current config is good, and pass it to the listeners."""
+        if warnings := warnings_of(self.project.suites.values()):
+            log.warning("config.warnings", count=len(warnings), warnings=list(map(str, warnings[:MAX_WARNINGS_LOGGED])))
         await self._database.write_with_retry(daemon_state.accept_config)
         for listener in self.listeners:
             await listener(self.project)

@@ -211,6 +211,11 @@ def test_a_cell_that_is_wrong_or_ambiguous_is_a_fault_in_its_row(faults, heading
     ("content", "row", "complaint"),
     [
         ("name,input,critera\na,hi,ok\nb,hi,ok\n", 1, "unknown column `critera`. Did you mean `criteria`?"),
+        ("name,input,criteria,Remarks\na,hi,ok,new\n", 1, "If it holds notes, head it `# Remarks`."),
+        ("input,Remarks\nhi,new\n", 1, "`# Remarks`"),
+        ("input,Not Contains\nhi,no\n", 1, "Did you mean `output.not_contains`?"),
+        ("hi,ok\ninput,criteria\nho,ok\n", 1, "looks like a case, but is above the header in row 2"),
+        ("input,criteria\nhi,ok\ninput,expected_output\nho,ok\n", 3, "a header with other columns"),
         ("Title\nname,input,tags,Tags\n", 2, "duplicate column `tags`, in C and D"),
         ("name,tags\na,b\n", 1, "no `input` column"),
         ("a,hi,t\n", 1, "no header"),

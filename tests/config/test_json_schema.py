@@ -66,6 +66,7 @@ def test_the_shorthands_that_the_loader_takes_fit(workspace):
         case("a", tags="smoke, release", input=["one", 2], expected_tool_calls="t, u", output={"contains": 42}),
         case("b", expected_tool_calls=[{"name": "t", "times": 2}], expected_tool_call_arguments={"t": {"n": 1}}),
         case("c", mute={"reason": "known", "until": "15/01/2027"}, tags=None),
+        {"input": "no name", "max_seconds": 1},
     ]
     workspace.suite(cases, confirm=False, on_model_change="yes", schedules={"cron": "@daily"})
     workspace.load()

@@ -2,7 +2,7 @@
 
 import click
 
-from evald.command_line.common import config_option, start, warn
+from evald.command_line.common import config_option, start, warn_of_config
 
 MAX_WARNINGS_SHOWN = 100
 
@@ -12,18 +12,16 @@ MAX_WARNINGS_SHOWN = 100
 def command() -> None:
     """Check the config, and report every fault with its file and line.
 
-    Weak cases and schedules get a warning, which doesn't change the exit status.
+    Doubtful values, weak cases and weak schedules get a warning, which doesn't change the exit status.
     """
     from evald.analysis.lint import lint_suite
     from evald.config.load import load_project
+    from evald.config.suite import warnings_of
     from evald.report.text import count
 
     suites = load_project(start().config, everything=True).suites.values()
-    warnings = [each for suite in suites for each in lint_suite(suite)]
-    for each in warnings[:MAX_WARNINGS_SHOWN]:
-        warn(str(each))
-    if len(warnings) > MAX_WARNINGS_SHOWN:
-        warn(f"and {len(warnings) - MAX_WARNINGS_SHOWN} more.")
+    warnings = warnings_of(suites) + [each for suite in suites for each in lint_suite(suite)]
+    warn_of_config(warnings, limit=MAX_WARNINGS_SHOWN)
     cases = sum(len(suite.cases) for suite in suites)
     schedules = sum(len(suite.settings.schedules) for suite in suites)
     sizes = f"{count(len(suites), 'suite')}, {count(cases, 'case')}, {count(schedules, 'schedule')}"

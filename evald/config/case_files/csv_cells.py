@@ -13,6 +13,7 @@ from evald.config.case import CaseConfig
 from evald.config.case_files import csv_values
 from evald.config.field_types import is_mapping, main_type, model_in, parts_of
 from evald.fields import NameList
+from evald.suggestions import meant_key
 
 CellReader = Callable[[str], Any]
 
@@ -40,6 +41,12 @@ def _fields() -> dict[str, FieldInfo]:
 def known_headings() -> list[str]:
     """Every column that a file of cases may have, other than those that name a key of the user's own."""
     return list(_fields())
+
+
+def meant_heading(heading: str) -> str | None:
+    """The column that an unknown heading was likely meant to be. It may be a rule of `output` without that word."""
+    headings = known_headings()
+    return meant_key(heading, headings) or meant_key(f"output.{heading}", headings)
 
 
 def _has_open_keys(key: str) -> bool:

@@ -3,23 +3,25 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, islice
 from typing import Any
 
-from evald.config.case_files.csv_cells import Column, column_named, known_headings
+from evald.config.case_files.csv_cells import Column, column_named, known_headings, meant_heading
 from evald.config.text_file import MAX_FILE_BYTES
 from evald.fields import InvalidValue
 from evald.redact import one_line, preview
-from evald.suggestions import did_you_mean
+from evald.suggestions import list_choices
 
 DELIMITERS = ",;\t|"
 DECLARED_DELIMITER = re.compile(r'"?sep=([^\w\n" ])', re.IGNORECASE)
 HEADER_WITHIN_ROWS = 100
 MAX_COLUMNS = 1000
 NOTE_MARK = "#"
+NAME_COLUMN = Column("name")
+INPUT_COLUMNS = frozenset({Column("input"), Column("turns")})
 
 
 def _reader(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
@@ -64,23 +66,38 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str] | None]]:
             yield number, [_trimmed(cell) for cell in cells]
 
 
-def _names_two_columns(cells: list[str]) -> bool:
+def _columns_in(cells: list[str]) -> list[Column]:
     filled = islice(filter(None, cells), MAX_COLUMNS)
-    headings = [cell for cell in filled if column_named(cell) is not None]
-    return len(headings) >= 2
+    return [column for cell in filled if (column := column_named(cell))]
 
 
-def _find_header(text: str) -> _CsvHeader | None:
-    """The first row that names two columns, under the delimiter that finds it soonest."""
+def _names_two_columns(cells: list[str]) -> bool:
+    return len(_columns_in(cells)) >= 2
+
+
+def _names_the_input(cells: list[str]) -> bool:
+    return not INPUT_COLUMNS.isdisjoint(_columns_in(cells))
+
+
+def _find_header(text: str, is_header: Callable[[list[str]], bool]) -> _CsvHeader | None:
+    """The first row that is a header, under the delimiter that finds it soonest."""
     declared = DECLARED_DELIMITER.match(text)
     delimiters = declared[1] if declared else DELIMITERS
     found = []
     for delimiter in delimiters:
         for number, cells in islice(_rows(text, delimiter), HEADER_WITHIN_ROWS):
-            if cells and _names_two_columns(cells):
+            if cells and is_header(cells):
                 found.append(_CsvHeader(number, delimiter, cells))
                 break
     return min(found, key=lambda header: (header.row, -len(header.headings)), default=None)
+
+
+def _unknown_column(heading: str) -> InvalidValue:
+    shown = one_line(heading, 80)
+    as_notes = f"If it holds notes, head it `{NOTE_MARK} {shown}`."
+    if meant := meant_heading(heading):
+        return InvalidValue(f"unknown column `{shown}`", f"Did you mean `{meant}`? {as_notes}")
+    return InvalidValue(f"unknown column `{shown}`", f"{as_notes} {list_choices(known_headings(), limit=40)}")
 
 
 def _letter(index: int) -> str:
@@ -114,8 +131,7 @@ class _CsvTable:
                 continue
             column = column_named(heading)
             if column is None:
-                suggestion = f"{did_you_mean(heading, known_headings())} A column of notes starts with `{NOTE_MARK}`."
-                yield InvalidValue(f"unknown column `{one_line(heading, 80)}`", suggestion)
+                yield _unknown_column(heading)
             elif column in places:
                 where = f"{_letter(places[column])} and {_letter(index)}"
                 yield InvalidValue(f"duplicate column `{column}`, in {where}", "Keep one of the two.")
@@ -124,8 +140,13 @@ class _CsvTable:
         self._columns = {index: column for column, index in places.items()}
 
     def _missing_columns(self) -> list[InvalidValue]:
-        missing = [key for key in ("name", "input") if Column(key) not in self._columns.values()]
-        return [InvalidValue(f"the header has no `{key}` column", "Add it.") for key in missing]
+        if INPUT_COLUMNS.isdisjoint(self._columns.values()):
+            return [InvalidValue("the header has no `input` column", "Add it.")]
+        return []
+
+    @cached_property
+    def _has_names(self) -> bool:
+        return NAME_COLUMN in self._columns.values()
 
     @cached_property
     def _evenly_padded(self) -> bool:
@@ -162,6 +183,10 @@ class _CsvTable:
                 parts.append((column, value))
             else:
                 case[column.key] = value
+        if self._has_names and "name" not in case:
+            # As under a merged cell, or where a row has slipped.
+            suggestion = "Give it one, or remove the column to have every case named after its input."
+            raise InvalidValue("the row has no `name`", suggestion)
         for column, value in parts:
             whole = case.setdefault(column.key, {})
             if column.part in whole:
@@ -170,8 +195,13 @@ class _CsvTable:
         return case
 
     def _could_be_a_case(self, cells: list[str]) -> bool:
-        filled = {column.key for index, column in self._columns.items() if index < len(cells) and cells[index]}
-        return filled > {"name", "input"}
+        filled = {column for index, column in self._columns.items() if index < len(cells) and cells[index]}
+        if INPUT_COLUMNS.isdisjoint(filled) or DECLARED_DELIMITER.match(self._delimiter.join(cells)):
+            return False
+        if self._has_names:
+            return NAME_COLUMN in filled and len(filled) > 2
+        # In a table of one column, nothing tells a title from a case.
+        return len(filled) > 1 or len(self._columns) == 1
 
     def _repeats_header(self, cells: list[str]) -> bool:
         """Whether the row is the same header again, as where two exports were joined."""
@@ -180,7 +210,9 @@ class _CsvTable:
     def _is_another_header(self, cells: list[str]) -> bool:
         headings = [cell for cell in cells if cell and not cell.startswith(NOTE_MARK)]
         columns = {column_named(heading) for heading in headings}
-        return None not in columns and {Column("name"), Column("input")} <= columns
+        if None in columns or INPUT_COLUMNS.isdisjoint(columns):
+            return False
+        return NAME_COLUMN in columns or (len(columns) > 1 and not self._has_names)
 
     def cases(self) -> Iterator[tuple[int, Any]]:
         faults = list(self._read_header()) or self._missing_columns()
@@ -212,8 +244,8 @@ class _CsvTable:
 
 def read(text: str) -> Iterator[tuple[int, Any]]:
     """Yield each row's number with its case, or with an InvalidValue that says why it isn't one."""
-    if header := _find_header(text):
+    if header := _find_header(text, _names_two_columns) or _find_header(text, _names_the_input):
         yield from _CsvTable(text, header).cases()
     elif text.strip():
         message = f"no header names the columns in the first {HEADER_WITHIN_ROWS} rows"
-        yield 1, InvalidValue(message, "Head them with case keys, such as `name,input,expected_tool_calls`.")
+        yield 1, InvalidValue(message, "Head them with case keys, such as `input,expected_output`.")

@@ -17,7 +17,7 @@ SPANS_LINES = re.compile(rf'{GAP.pattern}(?:\[|\{{[ \t]*\n|\{{\s*"cases")')
 
 def _as_case(value: Any) -> Any:
     if not isinstance(value, dict):
-        return InvalidValue("a case should be a JSON object", 'Write it as {"name": ..., "input": ...}.')
+        return InvalidValue("a case should be a JSON object", 'Write it as {"input": ..., "expected_output": ...}.')
     if "cases" in value:
         return InvalidValue(
             "`cases` should be a list, and the object's only key", "Settings belong in the suite's file."
