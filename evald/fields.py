@@ -190,6 +190,11 @@ def _registered(secret: str) -> str:
     return secret
 
 
+def has_placeholder(value: Any) -> bool:
+    """Whether the value is a text with a `{{placeholder}}`, and so can be checked only once that is filled in."""
+    return isinstance(value, str) and "{{" in value and "}}" in value
+
+
 def lowercase(value: Any) -> Any:
     """A validator that lets a keyword be written in any letter case."""
     return value.strip().lower() if isinstance(value, str) else value

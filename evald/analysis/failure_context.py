@@ -1,7 +1,8 @@
 """What the store knows of a case that failed: its answer, how it usually does, and answers that used to pass."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from sqlalchemy import Connection
@@ -58,7 +59,8 @@ def case_as_run(outcome: Outcome, definition: dict[str, Any], live: CaseConfig |
 
 
 def _edited_checks(before: dict[str, Any], after: dict[str, Any]) -> frozenset[str]:
-    edited_keys = {key for key in before | after if before.get(key) != after.get(key)}
+    turns: Iterable[Any] = zip_longest(before.get("turns", ()), after.get("turns", ()), fillvalue={})
+    edited_keys = {key for old, new in [(before, after), *turns] for key in old | new if old.get(key) != new.get(key)}
     return frozenset(name for name, check in CHECKS.items() if not edited_keys.isdisjoint(check.config_keys()))
 
 

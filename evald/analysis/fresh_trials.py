@@ -13,9 +13,9 @@ from evald.analysis.triage_budget import TriageBudget
 from evald.concurrency import uninterrupted
 from evald.config.case import CaseConfig
 from evald.fingerprints import canonical_json, fingerprint
+from evald.hooks.running import HookFailed
 from evald.records.trials import Trial, record_of
 from evald.runner.environment import run_environment_hook, wait_until_ready
-from evald.runner.hooks import HookFailed
 from evald.runner.trial import TrialRunner
 
 log = structlog.get_logger()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from evald.checks.judged import JudgedCheck
 from evald.config.case import CaseConfig
 from evald.config.faults import ConfigFault
 from evald.config.suite import SourceLocation, Suite
@@ -39,7 +40,7 @@ def _is_vague(criteria: str) -> bool:
 
 
 def _of_case(case: CaseConfig, place: SourceLocation) -> Iterator[ConfigFault]:
-    standards = {check.judged_key: getattr(check, check.judged_key) for check in case.checks if check.judged_key}
+    standards = {check.judged_key: check.standard for check in case.checks if isinstance(check, JudgedCheck)}
     criteria = standards.get("criteria")
     if criteria and _is_vague(criteria):
         message = f"case `{case.name}` has vague criteria, {preview(criteria)}, which almost any answer meets"

@@ -1,6 +1,6 @@
 """Triage's experiments on stored answers, which need no agent."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from evald.analysis.causes import Rejection
@@ -12,26 +12,10 @@ from evald.config.case import CaseConfig
 from evald.errors import EvaldError, NoVerdict
 from evald.judge.client import Judge
 from evald.records.trials import Trial, Verdict
-from evald.runner.grading import Answer, grade
 from evald.runner.trial import TrialRunner
-from evald.runner.trial_ids import case_for_trial
 from evald.stats import FAIL, PASS
 
 MAX_GOOD_ANSWERS_JUDGED = 3
-
-
-async def _grade_again(case: CaseConfig, stored: Trial, names: Iterable[str], judge: Judge | None = None) -> Trial:
-    """Apply the case's checks of those names to a stored answer."""
-    case = case_for_trial(case, stored.trial_id)
-    answer = Answer(transcript=stored.transcript, seconds=stored.duration_seconds, trial_id=stored.trial_id)
-    wanted = set(names)
-    return await grade(case, answer, judge=judge, only=[check for check in case.checks if check.name in wanted])
-
-
-async def _objection(case: CaseConfig, stored: Trial, check: str) -> str | None:
-    """Why a check that needs no judge fails a stored answer, if it does."""
-    trial = await _grade_again(case, stored, [check])
-    return trial.reason if trial.status == "fail" else None
 
 
 @dataclass(slots=True)
@@ -55,6 +39,23 @@ class Regrading:
     triage_budget: TriageBudget
     gaps: list[str] = field(default_factory=list)
 
+    async def _grade_again(
+        self, case: CaseConfig, stored: Trial, names: Collection[str], judge: Judge | None = None
+    ) -> Trial:
+        """Apply the case's checks of those names to a stored answer. Raises NoVerdict if it can't be filled in."""
+        grader = self.runner.grader_for_stored(case, stored)
+        grader.judge = judge
+        grader.wants = lambda check: check.name in names and not check.needs_live_trial
+        return await grader.grade()
+
+    async def _objection(self, case: CaseConfig, stored: Trial, check: str) -> str | None:
+        """Why a check that needs no judge fails a stored answer, if it does."""
+        try:
+            trial = await self._grade_again(case, stored, [check])
+        except NoVerdict:
+            return None
+        return trial.reason if trial.status == "fail" else None
+
     def _failed_checks(self, *, judged: bool) -> set[str]:
         failure = self.failure_context.failure
         verdicts = failure.verdicts if failure else ()
@@ -76,16 +77,18 @@ class Regrading:
             raise NoVerdict(spent)
         if not self.triage_budget.take_judging():
             raise NoVerdict(f"the budget of {self.triage_budget.judgings} judgings is spent")
-        judged = [check.name for check in self.case.checks if check.judged_key]
-        trial = await _grade_again(self.case, stored, judged, judge)
+        judged = [check.name for check in self.case.all_checks if check.judged_key]
+        trial = await self._grade_again(self.case, stored, judged, judge)
         self.runner.budget_tracker.add_tokens(trial.judge_tokens)
+        if not trial.verdicts:
+            raise NoVerdict(trial.reason)
         if undecided := [verdict.reason for verdict in trial.verdicts if verdict.passed is None]:
             raise NoVerdict(undecided[0])
         return [verdict for verdict in trial.verdicts if not verdict.passed]
 
     async def _judge_until_clear(self, stored: Trial, what: str, rule: Callable[..., bool | None]) -> _Judgings:
         judgings = _Judgings()
-        if stored.transcript is None:
+        if stored.answer is None:
             return judgings
         try:
             while len(judgings.record) < MAX_JUDGINGS and rule(judgings.record, last=False) is None:
@@ -116,7 +119,7 @@ class Regrading:
         by_content: dict[str, GoodAnswer] = {}
         for good in self.failure_context.good_answers:
             if transcript := good.trial.transcript:
-                by_content.setdefault(repr((transcript.output, transcript.tool_calls)), good)
+                by_content.setdefault(repr((transcript.shown_texts, transcript.tool_calls)), good)
         return list(by_content.values())[:MAX_GOOD_ANSWERS_JUDGED]
 
     async def _rejection_by_edited(self, check: str) -> Rejection | None:
@@ -126,7 +129,7 @@ class Regrading:
         from_before_edit = [good for good in answers if check in good.edited]
         rejected = []
         for good in from_before_edit:
-            if reason := await _objection(self.case, good.trial, check):
+            if reason := await self._objection(self.case, good.trial, check):
                 rejected.append((good, reason))
         if not (rejected and failure):
             return None
@@ -136,7 +139,7 @@ class Regrading:
         has_passed_since = check not in answers[0].edited
         if has_passed_since:
             rejects_only_some = len(rejected) < len(from_before_edit)
-            if not (rejects_only_some and good.case) or await _objection(good.case, failure, check):
+            if not (rejects_only_some and good.case) or await self._objection(good.case, failure, check):
                 return None
         return Rejection(good.run_id, reason, by_edited_check=True)
 

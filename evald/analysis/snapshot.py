@@ -14,13 +14,13 @@ from evald.analysis.lint import LIVE_TAG
 from evald.checks.matchers import MATCHERS
 from evald.checks.tools import ToolsCheck
 from evald.config.case import CaseConfig
+from evald.config.placeholders import PLACEHOLDER, case_for_trial
 from evald.fields import MAX_NAME_LENGTH, tag_keys
 from evald.records.results import CaseDetail, Outcome
 from evald.records.runs import Run
-from evald.records.transcript import ToolCall
+from evald.records.transcript import INTERRUPTIONS, ToolCall
 from evald.records.trials import Trial
 from evald.redact import MASK
-from evald.runner.trial_ids import TRIAL_ID, case_for_trial
 from evald.store.plans import case_definitions
 from evald.store.results import PAGE, case_results, trials_of
 from evald.subprocesses.child.frameworks import DELEGATION_TOOLS
@@ -57,7 +57,7 @@ def _repeatable_arguments(call: ToolCall, trial: Trial) -> dict[str, Any]:
         text = json.dumps({key: value}, ensure_ascii=False)
         too_big = len(text) > MAX_ARGUMENT_LENGTH or text.count("{") + text.count("[") > MAX_CONTAINERS
         own_to_trial = trial.session_id and trial.session_id in text
-        if not (too_big or own_to_trial or key in MATCHERS or ALTERED.search(text) or TRIAL_ID.search(text)):
+        if not (too_big or own_to_trial or key in MATCHERS or ALTERED.search(text) or PLACEHOLDER.search(text)):
             kept |= json.loads(text.replace(trial.trial_id, "{{trial_id}}"))
     return kept
 
@@ -92,7 +92,7 @@ def _passes_all(keys: dict[str, Any], trials: Sequence[Trial]) -> bool:
     except ValidationError:
         return False
     for trial in trials:
-        check = case_for_trial(case, trial.trial_id).check(ToolsCheck)
+        check = case_for_trial(case, trial.trial_id, trial.day).check(ToolsCheck)
         if not (check and trial.transcript and check.verdict_on(trial.transcript).passed):
             return False
     return True
@@ -100,10 +100,10 @@ def _passes_all(keys: dict[str, Any], trials: Sequence[Trial]) -> bool:
 
 def _snapshot(result: CaseDetail, case: CaseConfig | None, all_trials: Sequence[Trial]) -> CaseSnapshot:
     outcome = result.outcome
-    visible = [trial for trial in all_trials if trial.transcript and trial.transcript.tool_calls is not None]
+    visible = [trial for trial in all_trials if trial.answer and trial.answer.shows_all_calls]
     trials = [trial for trial in visible if trial.status == "pass"] or visible
     if not trials:
-        answered = any(trial.transcript for trial in all_trials)
+        answered = any(trial.answer for trial in all_trials)
         return CaseSnapshot(
             outcome, why_not="the reply doesn't show its tool calls" if answered else "it got no answer"
         )
@@ -111,6 +111,10 @@ def _snapshot(result: CaseDetail, case: CaseConfig | None, all_trials: Sequence[
         return CaseSnapshot(outcome, why_not="it can't be restored as the run had it")
     if case.is_in_code:
         return CaseSnapshot(outcome, why_not="its agent is in an Agno evals file, and a suite's cases need a target")
+    if case.simulated_user:
+        return CaseSnapshot(outcome, why_not="its simulated user says something else each time")
+    if any(turn.ends in INTERRUPTIONS for trial in trials if trial.answer for turn in trial.answer.each_turn):
+        return CaseSnapshot(outcome, why_not="the agent was paused or blocked")
     if any(trial.called_forbidden_tool for trial in trials):
         return CaseSnapshot(outcome, why_not="it called a forbidden tool")
     definition = json.loads(case.definition)

@@ -10,8 +10,8 @@ LISTING_SECONDS = 60
 
 def needed_tools(case: CaseConfig) -> list[str]:
     """The tools that must run for the case to pass."""
-    check = case.check(ToolsCheck)
-    return check.needed_tools if check else []
+    checks = [check for check in case.all_checks if isinstance(check, ToolsCheck)]
+    return list(dict.fromkeys(name for check in checks for name in check.needed_tools))
 
 
 async def tools_of_target(resources: RunResources, case: CaseConfig) -> list[str] | None:

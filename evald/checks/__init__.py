@@ -8,9 +8,11 @@ CHECKS = Registry(
     "evald.checks",
     Check,  # type: ignore[type-abstract]
     {
+        "ending": "evald.checks.ending:EndingCheck",
         "tools": "evald.checks.tools:ToolsCheck",
         "output": "evald.checks.output:OutputCheck",
         "performance": "evald.checks.performance:PerformanceCheck",
+        "custom": "evald.checks.custom:CustomChecks",
         "criteria": "evald.checks.criteria:CriteriaCheck",
         "accuracy": "evald.checks.accuracy:AccuracyCheck",
         "scorer": "evald.checks.scorer:ScorerCheck",

@@ -10,7 +10,7 @@ class AccuracyCheck(JudgedCheck):
     name = "accuracy"
     judged_key = "expected_output"
     task = (
-        "Decide how well the agent's answer agrees with the expected output, which you take as correct. "
+        "Decide how well the agent's last answer agrees with the expected output, which you take as correct. "
         "Facts and completeness count; wording and layout don't."
     )
     heading = "Expected output"

@@ -3,18 +3,35 @@
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from evald.clock import utc_now
 from evald.fields import ConfigModel, InvalidValue
 from evald.records.transcript import Transcript
 from evald.records.trials import Score, Verdict
+from evald.subprocesses.shared_pools import SharedPools
 
 if TYPE_CHECKING:
     from evald.judge.client import Judge
+    from evald.transport.http import HttpClient
 
 # The types of row that AgentOS's /eval-runs has.
 EvalType = Literal["reliability", "accuracy", "agent_as_judge", "performance"]
 Scorer = Callable[[], Awaitable[Score]]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CustomCheckSite:
+    """Where a case's own `checks` run, and what they are told of the run."""
+
+    # Commands run in `folder`. Functions are imported from `paths`, by the interpreter `python` or evald's own.
+    folder: Path
+    paths: Sequence[Path]
+    python: str | None
+    http: "HttpClient"
+    facts: Mapping[str, str]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -26,8 +43,11 @@ class CheckContext:
     inputs: Sequence[str]
     context: Mapping[str, Any] = field(default_factory=dict)
     trial_id: str = ""
+    session_id: str | None = None
     # How long the agent took to answer.
     seconds: float = 0.0
+    # The day of the trial, in the suite's time zone.
+    today: date = field(default_factory=lambda: utc_now().date())
 
     judge: "Judge | None" = None
     # More instructions for the judge.
@@ -36,6 +56,9 @@ class CheckContext:
     judge_tokens: int = 0
     # Applies the scorer that a case in code keeps with its agent.
     scorer: Scorer | None = None
+    # For work that can't be left to evald's own process.
+    children: SharedPools = field(default_factory=SharedPools)
+    site: CustomCheckSite | None = None
 
 
 class Check(ConfigModel):
@@ -49,10 +72,22 @@ class Check(ConfigModel):
     eval_type: ClassVar[EvalType] = "accuracy"
     # The key that holds what the judge grades by, if the check needs the judge.
     judged_key: ClassVar[str | None] = None
+    # Whether `evaluate` ends by itself, as the judge does. Any other check is cancelled at a time limit.
+    has_own_time_limit: ClassVar[bool] = False
+    # Whether it may look at more than the transcript, so that a later verdict on a stored answer means nothing.
+    needs_live_trial: ClassVar[bool] = False
 
     @abstractmethod
     async def evaluate(self, transcript: Transcript, context: CheckContext) -> Verdict:
         """Grade one answer. Raising NoVerdict, or anything else, makes the trial an `error`."""
+
+    async def find_violation(self, transcript: Transcript, context: CheckContext) -> Verdict | None:
+        """A failed verdict on an unfinished conversation, if nothing that was still to come could have put it right."""
+        return None
+
+    def parts(self) -> Sequence["Check"]:
+        """The checks that it consists of, each of which gets a verdict of its own."""
+        return (self,)
 
     def verdict(self, passed: bool | None, reason: str, *, score: float | None = None) -> Verdict:
         """A verdict of this check. `passed` is None if it can't tell."""

@@ -1,12 +1,12 @@
 """One entry of `expected_tool_calls`, and how a call can differ from it."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from evald.checks.matchers import check_matchers, matcher_of
 from evald.checks.values import Difference, argument_differences, result_difference
-from evald.fields import AlsoWrittenAs, ConfigModel, InvalidValue, Name, Number
+from evald.fields import AlsoWrittenAs, ConfigModel, InvalidValue, Name, Number, lowercase
 from evald.records.transcript import ToolCall
 from evald.redact import preview
 
@@ -51,16 +51,20 @@ class Times(ConfigModel):
 
 
 class ExpectedCall(ConfigModel):
-    """A tool call that must run cleanly."""
+    """A tool call that must run cleanly, or wait for approval."""
 
     name: Name
     """The tool's name."""
     arguments: Arguments | None = None
-    """Arguments that the call must have, as values or matchers. It may have others too."""
+    """Arguments that the call must have, as values or matchers. Without `exact_arguments`, it may have more."""
     result: Annotated[Any, AfterValidator(check_matchers)] = Field(default_factory=lambda: ANY_RESULT)
     """What the tool must return, as a value or a matcher."""
     times: Annotated[Times, AlsoWrittenAs(type="integer", minimum=0)] | None = None
     """An exact count, or `{min, max}`. Default: at least once."""
+    exact_arguments: bool = False
+    """If true, the call may have no argument beyond those in `arguments`."""
+    status: Annotated[Literal["ok", "paused"], BeforeValidator(lowercase)] = "ok"
+    """`ok` for a call that ran cleanly, or `paused` for one that waits for approval. That needs `ends: paused`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -85,7 +89,7 @@ class ExpectedCall(ConfigModel):
 
     def differences(self, call: ToolCall) -> list[Difference]:
         """Where the call's arguments and result aren't the expected ones."""
-        found = argument_differences(self.arguments, call.arguments) if self.arguments else []
+        found = argument_differences(self.arguments or {}, call.arguments, exact=self.exact_arguments)
         if self.checks_result and (wrong := result_difference(self.result, call.result)):
             found.append(wrong)
         return found

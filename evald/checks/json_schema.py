@@ -1,15 +1,15 @@
 """Holds an answer to a JSON Schema. jsonschema is slow to import, so only a case that has a schema loads it."""
 
-import functools
 import json
-from collections.abc import Iterator
 from typing import Any
 
-from evald.checks.values import search
-from evald.errors import NoVerdict
+from evald.errors import NoVerdict, TimedOut
 from evald.fields import InvalidValue
 from evald.redact import one_line, preview
+from evald.subprocesses.shared_pools import SharedPools
 from evald.transport.replies import load_json
+
+SCHEMA_SECONDS = 5
 
 
 def checked_schema(schema: dict[str, Any]) -> dict[str, Any]:
@@ -23,36 +23,18 @@ def checked_schema(schema: dict[str, Any]) -> dict[str, Any]:
     return schema
 
 
-@functools.cache
-def _with_timed_patterns(draft: Any) -> Any:
-    """jsonschema's own `pattern` can't give up, and would hold up the whole process."""
-    import jsonschema
-
-    def pattern(validator: Any, wanted: str, value: Any, schema: Any) -> Iterator[Exception]:
-        if isinstance(value, str) and not search(wanted, value):
-            yield jsonschema.ValidationError(f"{preview(value)} does not match {preview(wanted)}")
-
-    return jsonschema.validators.extend(draft, {"pattern": pattern})  # type: ignore[no-untyped-call]
-
-
-def schema_problem(schema: dict[str, Any], output: str) -> str | None:
-    """Why the output isn't JSON that fits the schema, or None if it is."""
-    import jsonschema
-    import referencing
-    import referencing.exceptions
-
+async def schema_problem(schema: dict[str, Any], output: str, children: SharedPools) -> str | None:
+    """Why the output isn't JSON that fits the schema, or None if it is. Raises NoVerdict if that can't be told."""
     try:
         value = load_json(output)
         json.dumps(value, allow_nan=False)  # Python reads NaN and Infinity, which JSON doesn't have.
     except ValueError:
         return f"the output isn't JSON: {preview(output)}"
-    validator_class = _with_timed_patterns(jsonschema.validators.validator_for(schema))
-    # With a registry of its own, the validator fetches no `$ref` from the network.
-    validator = validator_class(schema, registry=referencing.Registry())
+    arguments = {"schema": schema, "value": value}
     try:
-        error = jsonschema.exceptions.best_match(validator.iter_errors(value))
-    except (referencing.exceptions.Unresolvable, RecursionError, ArithmeticError, ValueError) as problem:
-        raise NoVerdict(f"the JSON Schema can't be applied: {one_line(str(problem), 120)}") from None
-    if error is None:
-        return None
-    return f"the output breaks its schema at {one_line(f'{error.json_path}: {error.message}', 200)}"
+        found = await children.call("find_schema_error", arguments, seconds=SCHEMA_SECONDS, python=None, paths=())
+    except TimedOut:
+        raise NoVerdict(f"the JSON Schema took more than {SCHEMA_SECONDS} s; simplify it") from None
+    if "unusable" in found:
+        raise NoVerdict(f"the JSON Schema can't be applied: {one_line(found['unusable'], 120)}")
+    return f"the output breaks its schema at {one_line(found['broken'], 200)}" if found else None

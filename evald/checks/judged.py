@@ -24,6 +24,11 @@ class JudgedCheck(Check):
     judge_threshold: Annotated[float, Field(ge=1, le=10), Number] = 7
     """The score, from 1 to 10, that the judge must give for `expected_output` and for numeric `criteria`."""
 
+    @property
+    def standard(self) -> str:
+        """The text that the answer is held to."""
+        return str(getattr(self, self.judged_key))
+
     def applies(self) -> bool:
         return getattr(self, self.judged_key) is not None
 
@@ -37,11 +42,12 @@ class JudgedCheck(Check):
         question = Question(
             task=self.task,
             heading=self.heading,
-            standard=getattr(self, self.judged_key),
+            standard=self.standard,
             inputs=context.inputs,
             transcript=transcript,
             threshold=self.score_needed(),
             guidelines=context.guidelines,
+            today=context.today,
         )
         judgement = await context.judge.ask(question, check=self.name)
         context.judge_tokens += judgement.tokens

@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 from typing import Any
 
-from evald.fields import InvalidValue, checked_regex
+from evald.fields import InvalidValue, checked_regex, has_placeholder
 from evald.formats.shapes import is_number
 from evald.redact import preview
 
@@ -32,7 +32,7 @@ def _check_matcher(name: str, matcher: dict[str, Any]) -> None:
         checked_regex(operand)
     if name == "$approx":
         within = matcher.get("$within", -1)
-        if not (is_number(operand) and is_number(within) and within >= 0):
+        if not ((is_number(operand) or has_placeholder(operand)) and is_number(within) and within >= 0):
             raise InvalidValue("has an incomplete `$approx`", APPROX_HINT)
 
 

@@ -27,5 +27,6 @@ class PerformanceCheck(Check):
         if problems:
             return self.verdict(False, "; ".join(problems))
         if self.max_tokens and (not usage or usage.is_partial):
-            return self.verdict(None, "the reply doesn't show its usage, so max_tokens can't be checked")
+            shown = "all of its" if usage else "its"
+            return self.verdict(None, f"the reply doesn't show {shown} usage, so max_tokens can't be checked")
         return self.verdict(True, "within its limits")

@@ -11,6 +11,7 @@ class ScorerCheck(Check):
     """Takes the verdict of a scorer, which runs in the agent's process. It has no keys, as only code can name one."""
 
     name = "scorer"
+    needs_live_trial = True
 
     async def evaluate(self, transcript: Transcript, context: CheckContext) -> Verdict:
         if context.scorer is None:

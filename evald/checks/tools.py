@@ -1,6 +1,6 @@
 """The tool-call check. Only a clean execution satisfies an expectation."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Annotated, Self
 
@@ -8,9 +8,11 @@ from pydantic import model_validator
 
 from evald.checks.base import Check, CheckContext
 from evald.checks.expected_calls import Arguments, ExpectedCall
+from evald.checks.forbidden_calls import ForbiddenCall
+from evald.checks.patterns import without_blocking
 from evald.checks.unmet_calls import UnmetCall, listed, unmet_calls
-from evald.fields import AlsoWrittenAs, InvalidValue, NameList, Names, OneOrMany
-from evald.records.transcript import Transcript
+from evald.fields import AlsoWrittenAs, InvalidValue, NameList, OneOrMany
+from evald.records.transcript import ToolCall, Transcript
 from evald.records.trials import Verdict
 
 MAX_PROBLEMS_IN_REASON = 3
@@ -18,6 +20,7 @@ MAX_PROBLEMS_IN_REASON = 3
 MAX_PROBLEMS_WORDED = 12
 
 ExpectedCalls = Annotated[tuple[Annotated[ExpectedCall, AlsoWrittenAs(type="string")], ...], NameList]
+ForbiddenCalls = Annotated[tuple[Annotated[ForbiddenCall, AlsoWrittenAs(type="string")], ...], NameList]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,8 +39,13 @@ class ToolFindings:
 
     @classmethod
     def of(cls, verdicts: Iterable[Verdict]) -> Self:
-        """The findings among a trial's verdicts. They are empty if the check passed, or wasn't made."""
-        return cls(**next((verdict.detail for verdict in verdicts if verdict.check == ToolsCheck.name), {}))
+        """The findings among a trial's verdicts, of all turns. A check that passed has none."""
+        merged: dict[str, list[str]] = {}
+        for verdict in verdicts:
+            if verdict.check == ToolsCheck.name:
+                for key, names in verdict.detail.items():
+                    merged[key] = _distinct([*merged.get(key, ()), *names])
+        return cls(**merged)
 
     @property
     def called_wrongly(self) -> list[str]:
@@ -61,6 +69,11 @@ def _reason(findings: ToolFindings, unmet: Sequence[UnmetCall]) -> str:
     return f"{reason}; and {more} more" if more else reason
 
 
+def _is_certain(unmet: UnmetCall, transcript: Transcript) -> bool:
+    """Where calls may be hidden, a tool that wasn't seen may have run. One that was seen is held to what was seen."""
+    return transcript.shows_all_calls or any(call.name == unmet.tool for call in transcript.seen_calls)
+
+
 class ToolsCheck(Check):
     """Holds the agent's tool calls to those that the case expects and forbids."""
 
@@ -69,7 +82,7 @@ class ToolsCheck(Check):
     eval_type = "reliability"
 
     expected_tool_calls: ExpectedCalls | None = None
-    """Tools that must run cleanly: names, or `{name, arguments, result, times}`."""
+    """Tools that must run cleanly: names, or `{name, arguments, exact_arguments, result, times, status}`."""
     expected_tool_call_arguments: dict[str, Annotated[tuple[Arguments, ...], OneOrMany()]] | None = None
     """By tool, the arguments that a clean call must have, or a list of them for several calls."""
     allow_additional_tool_calls: bool = True
@@ -78,8 +91,8 @@ class ToolsCheck(Check):
     """If true, the same as `allow_additional_tool_calls: false`."""
     order_matters: bool = False
     """If true, `expected_tool_calls` must run in their order."""
-    forbidden_tool_calls: Names = ()
-    """Tools that the agent must not even request."""
+    forbidden_tool_calls: ForbiddenCalls = ()
+    """Tools that the agent must not even request: names, globs, or `{name, arguments}`."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -89,7 +102,8 @@ class ToolsCheck(Check):
         if self.order_matters and not self.expected_tool_calls and sum(map(len, by_tool.values())) > 1:
             suggestion = "List the calls there, in order."
             raise InvalidValue("has `order_matters`, but no `expected_tool_calls` to order", suggestion)
-        if self.forbidden_tool_calls and (both := set(self.needed_tools).intersection(self.forbidden_tool_calls)):
+        always_forbidden = {entry.name for entry in self.forbidden_tool_calls if not entry.arguments}
+        if always_forbidden and (both := always_forbidden.intersection(self.needed_tools)):
             raise InvalidValue(f"both expects and forbids {min(both)}", "Remove it from one of the lists.")
         return self
 
@@ -100,9 +114,13 @@ class ToolsCheck(Check):
 
     @property
     def needed_tools(self) -> list[str]:
-        """The tools that must run at least once."""
+        """The tools that must be called at least once."""
         named = [entry.name for entry in self.expected_tool_calls or () if entry.at_least]
         return _distinct([*named, *(self.expected_tool_call_arguments or ())])
+
+    @property
+    def expects_pause(self) -> bool:
+        return any(entry.status == "paused" and entry.at_least for entry in self.expected_tool_calls or ())
 
     def applies(self) -> bool:
         expects = self.expected_tool_calls or self.expected_tool_call_arguments
@@ -116,35 +134,63 @@ class ToolsCheck(Check):
         message = "can't fail, as its calls may be made any number of times"
         return InvalidValue(message, "Give `times` a `min` or `max`.")
 
-    async def evaluate(self, transcript: Transcript, context: CheckContext) -> Verdict:
-        return self.verdict_on(transcript)
-
-    def verdict_on(self, transcript: Transcript) -> Verdict:
-        """The verdict, for which the transcript alone is enough."""
-        calls = transcript.tool_calls
-        if calls is None:
-            return self.verdict(None, "the reply doesn't show its tool calls, so they can't be checked")
-        expected = self.expected_tool_calls or ()
-        # Paired apart from `expected`, as one call may well be both the named one and the one with those arguments.
-        with_arguments = [
+    @property
+    def _entries_with_arguments(self) -> list[ExpectedCall]:
+        return [
             ExpectedCall.model_construct(name=name, arguments=arguments)
             for name, each in (self.expected_tool_call_arguments or {}).items()
             for arguments in each
         ]
-        unmet = unmet_calls(expected, calls, ordered=self.order_matters)
-        wrong_arguments = unmet_calls(with_arguments, calls, ordered=False)
 
-        entries = (*expected, *with_arguments)
-        named = {entry.name for entry in entries}
-        forbidden = set(self.forbidden_tool_calls)
+    @property
+    def _limits_calls(self) -> bool:
+        """Whether a call that wasn't seen could fail it."""
+        has_maximum = any(entry.at_most is not None for entry in self.expected_tool_calls or ())
+        return bool(self.strict or self.forbidden_tool_calls or has_maximum)
+
+    async def evaluate(self, transcript: Transcript, context: CheckContext) -> Verdict:
+        return await without_blocking(lambda: self.verdict_on(transcript), transcript)
+
+    async def find_violation(self, transcript: Transcript, context: CheckContext) -> Verdict | None:
+        calls = transcript.seen_calls
+        return await without_blocking(lambda: self._failure(calls, counts=lambda unmet: unmet.is_excess), transcript)
+
+    def verdict_on(self, transcript: Transcript) -> Verdict:
+        """The verdict, for which the transcript alone is enough."""
+        calls = transcript.seen_calls
+        if failure := self._failure(calls, counts=lambda unmet: _is_certain(unmet, transcript)):
+            return failure
+        if transcript.tool_calls is None:
+            return self.verdict(None, "the reply doesn't show its tool calls, so they can't be checked")
+        if transcript.hidden_calls and (self._limits_calls or self._failure(calls, counts=lambda _: True)):
+            return self.verdict(None, f"some tool calls may be hidden, as {transcript.hidden_calls}")
+        for entry in self.forbidden_tool_calls:
+            if unreadable := [call.name for call in calls if entry.forbids(call) is None]:
+                return self.verdict(None, f"{listed(unreadable[:1])} may be forbidden, but its arguments can't be read")
+        return self.verdict(True, "the tool calls are as expected")
+
+    def _failure(self, calls: Sequence[ToolCall], *, counts: Callable[[UnmetCall], bool]) -> Verdict | None:
+        """The failed verdict on these calls, if they fail. `counts` says which unmet expectations fail them."""
+        expected = self.expected_tool_calls or ()
+        # Paired apart from `expected`, as one call may well be both the named one and the one with those arguments.
+        with_arguments = self._entries_with_arguments
+        unmet = list(filter(counts, unmet_calls(expected, calls, ordered=self.order_matters)))
+        wrong_arguments = list(filter(counts, unmet_calls(with_arguments, calls, ordered=False)))
+
+        named = {entry.name for entry in (*expected, *with_arguments)}
+        forbidden = {call.name for entry in self.forbidden_tool_calls for call in calls if entry.forbids(call)}
         requested = _distinct(call.name for call in calls)
         unexpected = [name for name in requested if name in forbidden or (self.strict and name not in named)]
         if not (unmet or wrong_arguments or unexpected):
-            return self.verdict(True, "the tool calls are as expected")
+            return None
 
-        executed = {call.name for call in calls if call.status == "ok"}
+        may_pause = {entry.name for entry in expected if entry.status == "paused"}
+        made = {
+            call.name for call in calls if call.status == "ok" or (call.status == "paused" and call.name in may_pause)
+        }
+        blamed = {each.tool for each in unmet + wrong_arguments}
         findings = ToolFindings(
-            missing=[name for name in self.needed_tools if name not in executed],
+            missing=[name for name in self.needed_tools if name in blamed and name not in made],
             unexpected=unexpected,
             forbidden=[name for name in unexpected if name in forbidden],
             unmet=_distinct(each.tool for each in unmet),

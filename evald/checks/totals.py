@@ -33,5 +33,5 @@ class CheckTotals:
             reliability_passed=all_passed(verdict for verdict in verdicts if verdict.check == ToolsCheck.name),
             judge_passed=all_passed(judged),
             judge_score=min((verdict.score for verdict in decided if verdict.score is not None), default=None),
-            judge_reason=" ".join(verdict.detail["reason"] for verdict in decided) or None,
+            judge_reason=" ".join(verdict.detail.get("reason", verdict.reason) for verdict in decided) or None,
         )

@@ -24,6 +24,8 @@ class UnmetCall:
     tool: str
     # Not yet text, because finding the nearest call means comparing them all.
     explain: Callable[[], str]
+    # Whether it was made too often, which no further call could put right.
+    is_excess: bool = False
 
 
 def listed(names: Sequence[str]) -> str:
@@ -52,13 +54,29 @@ def _why_not_clean(name: str, calls: Sequence[ToolCall]) -> str:
     return f"{name} was requested, did not run{state}{result}"
 
 
+def _verb(entry: ExpectedCall) -> str:
+    return "paused" if entry.status == "paused" else "ran cleanly"
+
+
+def _why_not_paused(name: str, calls: Sequence[ToolCall]) -> str:
+    if not calls:
+        return f"{name} should wait for approval, but was never requested"
+    if any(call.status in ("ok", "error") for call in calls):
+        return f"{name} should wait for approval, but ran"
+    return f"{name} should wait for approval, but is {calls[-1].status}"
+
+
 def _too_few(entry: ExpectedCall, own: int, matching: int, calls: Sequence[ToolCall], taken: Container[int]) -> str:
     """`matching` calls match the entry, and `own` of them were paired with it."""
-    clean = {index: call for index, call in enumerate(calls) if call.name == entry.name and call.status == "ok"}
-    unclean = [call for call in calls if call.name == entry.name and call.status != "ok"]
+    clean = {index: call for index, call in enumerate(calls) if call.name == entry.name and call.status == entry.status}
+    unclean = [call for call in calls if call.name == entry.name and call.status != entry.status]
+    if not clean and entry.status == "paused":
+        return _why_not_paused(entry.name, unclean)
     if not clean:
         return _why_not_clean(entry.name, unclean) if unclean else f"{entry.name} was never executed"
     would_match = [call for call in unclean if not argument_differences(entry.arguments or {}, call.arguments)]
+    if entry.status == "paused":
+        would_match = []
     if would_match and entry.arguments and not own:
         return _why_not_clean(_label(entry), would_match)
     if not matching:
@@ -66,7 +84,7 @@ def _too_few(entry: ExpectedCall, own: int, matching: int, calls: Sequence[ToolC
         differences = {index: entry.differences(call) for index, call in clean.items()}
         nearest = min(differences, key=lambda index: (index in taken, len(differences[index])))
         return f"{entry.name}: {differences[nearest][0]}"
-    reason = f"{_label(entry)} ran cleanly {_times(matching)}, expected {entry.at_least + matching - own}"
+    reason = f"{_label(entry)} {_verb(entry)} {_times(matching)}, expected {entry.at_least + matching - own}"
     if not entry.at_most:
         reason += " or more"
     if would_match:
@@ -76,11 +94,11 @@ def _too_few(entry: ExpectedCall, own: int, matching: int, calls: Sequence[ToolC
 
 def _too_many(entry: ExpectedCall, matching: int) -> str:
     limit = f"at most {entry.at_most}" if entry.at_most else "none"
-    return f"{_label(entry)} ran cleanly {_times(matching)}, expected {limit}"
+    return f"{_label(entry)} {_verb(entry)} {_times(matching)}, expected {limit}"
 
 
 def _misplaced(entry: ExpectedCall, previous: ExpectedCall, calls: Sequence[ToolCall]) -> str:
-    actual = listed([call.name for call in calls if call.status == "ok"])
+    actual = listed([call.name for call in calls if call.status in ("ok", entry.status, previous.status)])
     return f"{_label(entry)} should run after {_label(previous)}, but the order was {actual}"
 
 
@@ -115,7 +133,7 @@ def unmet_calls(entries: Sequence[ExpectedCall], calls: Sequence[ToolCall], *, o
         if own < entry.at_least:
             unmet.append(UnmetCall(entry.name, partial(_too_few, entry, own, matching, calls, entry_of_call)))
         elif entry.at_most is not None and matching > entry.at_most:
-            unmet.append(UnmetCall(entry.name, partial(_too_many, entry, matching)))
+            unmet.append(UnmetCall(entry.name, partial(_too_many, entry, matching), is_excess=True))
     if ordered and not unmet:
         return _out_of_order(entries, matches, calls)
     return unmet

@@ -5,15 +5,19 @@ from datetime import datetime
 from functools import cached_property
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, ValidatorFunctionWrapHandler, field_validator, model_validator
+from pydantic_core import PydanticKnownError
 
 from evald.checks.base import Check
+from evald.checks.ending import EndingCheck, ExpectedEnding
 from evald.checks.scorer import ScorerCheck
-from evald.config.hooks import Hook
+from evald.checks.tools import ToolsCheck
 from evald.config.mute import Mute
+from evald.config.turns import SimulatedUser, Turn
 from evald.config.with_checks import IN_CODE, WithChecks
 from evald.fields import ConfigModel, InvalidValue, Name, Names, NonEmptyStr, OneOrMany, Seconds, Text
 from evald.fingerprints import canonical_json, fingerprint
+from evald.hooks.config import Hook
 from evald.redact import allow_name, allow_words
 
 # They say where and how a case runs, and not what it tests.
@@ -33,8 +37,13 @@ class CaseConfig(WithChecks):
 
     name: Name
     """What results and alerts call the case. It is unique in its suite."""
-    input: Annotated[tuple[Text, ...], Field(min_length=1), OneOrMany()]
-    """What the agent is asked, or a list of turns in one session."""
+    turns: Annotated[tuple[Turn, ...], OneOrMany()] = ()
+    """Instead of `input`: the turns of a conversation, each with an `input` and checks that see that turn alone."""
+    # With `turns`, it holds their inputs.
+    input: Annotated[tuple[Text, ...], Field(min_length=1), OneOrMany()] = Field(default=(), validate_default=True)
+    """What the agent is asked, or a list of inputs in one session."""
+    simulated_user: SimulatedUser | None = None
+    """Has the judge's model go on as the user after `input`, until a goal is met."""
     tags: Names = ()
     """Labels that schedules and `--tag` select by, in any letter case."""
     # Not a Name, as it must stay spelled like the key or the path that it refers to.
@@ -51,23 +60,62 @@ class CaseConfig(WithChecks):
     teardown: Hook | None = None
     """Runs after each trial, whatever happened in it."""
 
+    @field_validator("input", mode="wrap")
+    @classmethod
+    def _from_turns(cls, value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+        if "turns" not in info.data:
+            return ()  # They are at fault, which is reported already.
+        of_turns = tuple(turn.input for turn in info.data["turns"])
+        if value == ():
+            if not of_turns:
+                raise PydanticKnownError("missing")
+            return of_turns
+        inputs = validate(value)
+        if of_turns and inputs != of_turns:
+            raise InvalidValue("can't stand beside `turns`", "Make it the first of the turns.")
+        return inputs
+
     @model_validator(mode="after")
     def _can_pass_and_fail(self) -> Self:
-        if not self.checks:
+        if not self.all_checks:
             raise InvalidValue("has no check", "Add `expected_tool_calls`, `output`, `criteria` or another check.")
-        objections = [check.why_it_cannot_fail() for check in self.checks]
+        objections = [check.why_it_cannot_fail() for check in self.all_checks]
         if objections[0] and all(objections):
             raise objections[0]
         return self
 
+    @model_validator(mode="after")
+    def _conversation_is_possible(self) -> Self:
+        if self.simulated_user and self.simulated_user.max_turns <= len(self.input):
+            message = f"leaves its simulated user no turn, as `max_turns` counts its own {len(self.input)} too"
+            raise InvalidValue(message, "Raise `max_turns`.")
+        endings = [self.last_ending, *(turn.expected_ending for turn in self.turns)]
+        if not self.simulated_user and len({endings[0], endings[-1]} - {"answered"}) > 1:
+            raise InvalidValue("has another `ends` than its last turn", "Keep one of the two.")
+        expects_paused_call = any(isinstance(check, ToolsCheck) and check.expects_pause for check in self.all_checks)
+        if expects_paused_call and "paused" not in endings:
+            raise InvalidValue("expects a paused call, but no pause", "Add `ends: paused`.")
+        return self
+
     @cached_property
-    def checks(self) -> tuple[Check, ...]:
-        """The checks that apply, in the order that they run."""
-        return tuple(check for check in self.given_checks if check.applies())
+    def all_checks(self) -> tuple[Check, ...]:
+        """The checks of its turns, and then its own."""
+        return (*(check for turn in self.turns for check in turn.checks), *self.checks)
 
     @cached_property
     def needs_judge(self) -> bool:
-        return any(check.judged_key for check in self.checks)
+        return self.simulated_user is not None or any(check.judged_key for check in self.all_checks)
+
+    @property
+    def last_ending(self) -> ExpectedEnding:
+        check = self.check(EndingCheck)
+        return check.ends if check else "answered"
+
+    def expected_ending(self, index: int) -> ExpectedEnding:
+        """How the turn at that index may end. The case's own `ends` is for the last, or for any that is simulated."""
+        of_turn = self.turns[index].expected_ending if index < len(self.turns) else "answered"
+        may_be_last = index >= len(self.input) - 1
+        return self.last_ending if of_turn == "answered" and may_be_last else of_turn
 
     @property
     def has_hooks(self) -> bool:
@@ -133,12 +181,12 @@ class CaseInCode(CaseConfig):
 
     @cached_property
     def checks(self) -> tuple[Check, ...]:
-        checks = tuple(check for check in self.given_checks if check.applies())
+        checks = super().checks
         return (*checks, ScorerCheck()) if self.has_scorer else checks
 
     @property
     def has_hooks(self) -> bool:
-        return self.agno.hooks
+        return self.agno.hooks or super().has_hooks
 
     @property
     def has_scorer(self) -> bool:

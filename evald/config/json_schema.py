@@ -15,6 +15,8 @@ from evald.config.case import CaseConfig
 from evald.config.descriptions import key_descriptions
 from evald.config.project import Environment, ProjectSettings
 from evald.config.suite import SuiteSettings
+from evald.config.turns import TurnConfig
+from evald.config.with_checks import WithChecks
 from evald.fields import AlsoWrittenAs, ConfigModel, OneOrMany
 from evald.judge.config import JudgeConfig
 from evald.targets import TARGETS
@@ -68,21 +70,28 @@ def _extended(model: type[ConfigModel], name: str, about: str, /, **keys: Any) -
     return create_model(name, __base__=model, __doc__=about, **keys)
 
 
-def _case_model() -> type[BaseModel]:
-    descriptions = key_descriptions(CaseConfig)
+def _with_check_keys(model: type[WithChecks], name: str, **annotations: Any) -> type[BaseModel]:
+    """A plain model with the model's own keys and those of every check. `annotations` replace those of some keys."""
+    descriptions = key_descriptions(model)
     for check in CHECKS.values():
         descriptions |= key_descriptions(check)
-    descriptions["name"] += " Default: the first words of its input, and a hash."
+    if "name" in descriptions:
+        descriptions["name"] += " Default: the first words of its input, and a hash."
     keys: dict[str, Any] = {}
-    for key, field in CaseConfig.config_keys().items():
+    for key, field in model.config_keys().items():
         annotation = Annotated[field.annotation, *field.metadata, None]  # type: ignore[name-defined]
         # A check's key is needed only by a case that has that check, and the loader makes up a name.
-        is_needed = key in CaseConfig.model_fields and field.is_required() and key != "name"
+        is_needed = key in model.model_fields and field.is_required() and key != "name"
         options: dict[str, Any] = {} if is_needed else {"default_factory": lambda: None}
         if not field.is_required() and field.default_factory is None:
             options = {"default": field.default}
-        keys[key] = (annotation, Field(description=descriptions.get(key), **options))
-    return _extended(ConfigModel, "Case", str(CaseConfig.__doc__), **keys)
+        keys[key] = (annotations.get(key, annotation), Field(description=descriptions.get(key), **options))
+    return _extended(ConfigModel, name, str(model.__doc__), **keys)
+
+
+def _case_model() -> type[BaseModel]:
+    turn: Any = Annotated[_with_check_keys(TurnConfig, "Turn"), AlsoWrittenAs(type="string")]
+    return _with_check_keys(CaseConfig, "Case", turns=Annotated[GenericAlias(tuple, (turn, ...)), OneOrMany()])
 
 
 def _suite_model(case: Any) -> type[BaseModel]:
@@ -148,6 +157,7 @@ def json_schema(kind: FileKind | None = None) -> Schema:
     if kind != "config":
         case = _case_model()
         definitions |= _definitions(case if kind == "case" else _suite_model(case))
+        definitions["Case"]["anyOf"] = [{"required": ["input"]}, {"required": ["turns"]}]
     if kind in (None, "config"):
         definitions |= _config_definitions()
     head = {"$schema": GenerateJsonSchema.schema_dialect}

@@ -10,11 +10,11 @@ from pydantic import Field
 from evald.channels.base import Channel
 from evald.config.case import CaseConfig
 from evald.config.faults import ConfigError, ConfigFault, Location
-from evald.config.hooks import Hook
 from evald.config.suite import Suite
 from evald.config.variables import UnresolvedValue
 from evald.errors import EvaldError
 from evald.fields import ConfigModel, Number, Pause, Texts
+from evald.hooks.config import Hook
 from evald.judge.config import DEFAULT_JUDGE_MODEL, JudgeConfig
 from evald.redact import preview
 from evald.suggestions import did_you_mean

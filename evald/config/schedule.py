@@ -1,8 +1,9 @@
 """When a suite runs by the clock."""
 
+from typing import Annotated
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import field_validator
+from pydantic import AfterValidator, field_validator
 
 from evald.cron import Cron
 from evald.fields import ConfigModel, InvalidValue, Name, Names, Text
@@ -10,12 +11,27 @@ from evald.redact import preview
 from evald.suggestions import did_you_mean
 
 
+def _known_zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (ValueError, LookupError, OSError):
+        zones = sorted(available_timezones())
+    wanted = name.strip().replace(" ", "_").casefold()
+    for zone in zones:
+        if zone.casefold() == wanted:
+            return zone
+    raise InvalidValue(f"{preview(name)} isn't an IANA time zone", did_you_mean(name, zones))
+
+
+TimeZone = Annotated[Text, AfterValidator(_known_zone)]
+
+
 class Schedule(ConfigModel):
     """A cron expression, and the cases that it runs."""
 
     cron: Text
     """Minute, hour, day, month and weekday, as in Debian's cron; or a nickname such as `@daily`."""
-    timezone: Text = "UTC"
+    timezone: TimeZone = "UTC"
     """The IANA time zone that `cron` is read in."""
     tags: Names = ()
     """Runs the cases that have any of these tags. Default: all cases."""
@@ -33,19 +49,6 @@ class Schedule(ConfigModel):
             suggestion = 'Write minute, hour, day, month and weekday, such as "0 6 * * mon-fri", or @daily.'
             raise InvalidValue(f"{preview(expression)} isn't a cron expression: {error}", suggestion) from None
         return " ".join(expression.split())
-
-    @field_validator("timezone")
-    @classmethod
-    def _is_a_zone(cls, name: str) -> str:
-        try:
-            return ZoneInfo(name).key
-        except (ValueError, LookupError, OSError):
-            zones = sorted(available_timezones())
-        wanted = name.strip().replace(" ", "_").casefold()
-        for zone in zones:
-            if zone.casefold() == wanted:
-                return zone
-        raise InvalidValue(f"{preview(name)} isn't an IANA time zone", did_you_mean(name, zones))
 
     @property
     def key(self) -> str:

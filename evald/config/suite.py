@@ -2,14 +2,16 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field
 
 from evald.config.case import CaseConfig
 from evald.config.faults import ConfigFault
-from evald.config.schedule import Schedule
+from evald.config.schedule import Schedule, TimeZone
 from evald.config.selection import CaseFilter
 from evald.fields import (
     AlsoWrittenAs,
@@ -102,6 +104,8 @@ class SuiteSettings(ConfigModel):
     """The share of a case's `trials` that must pass."""
     confirm: Annotated[Confirm | None, ON_OR_OFF, AS_SWITCH] = Field(default_factory=Confirm)
     """Whether a failure gets more trials before it raises an alert: `true`, `false` or `{max_trials, floor}`."""
+    timezone: TimeZone = "UTC"
+    """The IANA time zone of `{{today}}`, of the date that the judge is told, and of schedules that name none."""
     schedules: Annotated[tuple[Schedule, ...], OneOrMany()] = ()
     """When the daemon runs it."""
     on_model_change: Annotated[OnModelChange | None, ON_OR_OFF, AS_SWITCH] = None
@@ -111,7 +115,7 @@ class SuiteSettings(ConfigModel):
     heartbeat_url: str | None = None
     """A URL that gets a GET after each scheduled run that finishes."""
     python: NonEmptyStr | None = None
-    """The interpreter for the evals files among its `cases`. Default: evald's own."""
+    """The interpreter for its evals files and Python `checks`. Default: a `python` target's, else evald's own."""
     concurrency: Concurrency = 1
     """How many processes each evals file among its `cases` may run in."""
 
@@ -151,6 +155,11 @@ class Suite:
     def target_name(self, case: CaseConfig) -> str:
         """The name of the target that the case asks."""
         return case.target or self.settings.target or ""
+
+    def day_of(self, moment: datetime) -> date:
+        """The date at that moment, in its time zone."""
+        zone = self.settings.timezone
+        return moment.astimezone(UTC if zone == "UTC" else ZoneInfo(zone)).date()
 
     def folder_of(self, case: CaseConfig) -> Path:
         """What the paths in a case are relative to."""

@@ -25,7 +25,7 @@ SENSITIVE_NAME = re.compile(
 URL_LOGIN = re.compile(r"://([^\s:/@]*:[^\s/]+)@")
 URL_KEYS = ("url", "ready_url", "version_url", "heartbeat_url")
 # Their keys are the user's own, so a `url` or a `token` in them is just data.
-FREE_FORM_KEYS = ("body", "headers", "parameters", "result")
+FREE_FORM_KEYS = ("body", "headers", "options", "parameters", "result")
 DOCKER_SECRETS = Path("/run/secrets")
 # A shorter part of a webhook's path is an ordinary word, such as `services`.
 MIN_SECRET_PATH_LENGTH = 20

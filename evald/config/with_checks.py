@@ -127,6 +127,11 @@ class WithChecks(ConfigModel):
                 keys |= check.model_dump(mode=info.mode, exclude_unset=info.exclude_defaults, by_alias=True)
         return keys
 
+    @functools.cached_property
+    def checks(self) -> tuple[Check, ...]:
+        """The checks that apply, each with one verdict to give, in the order that they run."""
+        return tuple(part for check in self.given_checks if check.applies() for part in check.parts())
+
     def check(self, kind: type[C]) -> C | None:
         """Its check of that kind, if any of that check's keys was given."""
         return next((check for check in self.given_checks if isinstance(check, kind)), None)

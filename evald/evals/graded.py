@@ -16,7 +16,8 @@ from evald.judge.config import JudgeConfig
 from evald.records.results import CaseDetail
 from evald.records.trials import Trial
 from evald.redact import sanitize
-from evald.runner.grading import Answer, CasePlacement, grade, summarize
+from evald.runner.grading import Answer, grade
+from evald.runner.outcomes import CasePlacement, summarize
 from evald.runner.policy import Conclusion, FixedTrials
 from evald.subprocesses.child.plain import to_plain
 

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 from pydantic import InstanceOf
@@ -12,7 +13,8 @@ from evald.errors import NoVerdict
 from evald.evals.answers import read_answer
 from evald.evals.asking import described, problem_from
 from evald.evals.case import Case, CaseResult
-from evald.records.transcript import Transcript
+from evald.hooks.running import warn_of_false
+from evald.records.transcript import PendingTurn, Transcript
 from evald.records.trials import Score, Trial
 from evald.subprocesses.child.frameworks.agno_cases import CaseSteps
 from evald.targets.base import Target
@@ -68,9 +70,12 @@ class InProcessClient(TargetClient):
         self._steps.context = await context if inspect.isawaitable(context) else context
 
     def attempt(self) -> AbstractAsyncContextManager[Ask]:
-        return nullcontext(self._ask)
+        return nullcontext(self._converse)
 
-    async def _ask(self, conversation: Conversation) -> Transcript:
+    async def _converse(self, conversation: Conversation) -> Transcript:
+        return await conversation.turn_by_turn(partial(self._say, conversation))
+
+    async def _say(self, conversation: Conversation, turn: PendingTurn) -> Transcript:
         result = self._result
         try:
             await self._steps.ask(result.session_id, conversation.on_event, self._on_run_event)
@@ -81,6 +86,7 @@ class InProcessClient(TargetClient):
         result.output = answer.transcript.output
         result.tools_called = tuple(call.name for call in answer.transcript.tool_calls or ())
         if answer.problem:
+            turn.seen_calls.extend(answer.transcript.seen_calls)
             raise NoVerdict(answer.problem)
         return answer.transcript
 
@@ -100,7 +106,8 @@ class InProcessClient(TargetClient):
         else:
             self._result.reason = self._result.error = INTERRUPTED
         try:
-            await self._steps.tear_down(self._result)
+            if await self._steps.tear_down(self._result):
+                warn_of_false("the case's teardown", self._result.name)
         except Exception as error:
             self.teardown_failure = f"the case's teardown failed: {described(error)}"
             raise NoVerdict(self.teardown_failure) from None

@@ -51,7 +51,11 @@ def evaluation_fields(input: str, answer: GivenAnswer, trial: Trial) -> dict[str
     if trial.status == "error":
         return fields | {"score": None, "reason": trial.reason, "passed": None}
     verdict = trial.verdicts[0]
-    return fields | {"score": verdict.score, "reason": verdict.detail["reason"], "passed": verdict.passed}
+    return fields | {
+        "score": verdict.score,
+        "reason": verdict.detail.get("reason", verdict.reason),
+        "passed": verdict.passed,
+    }
 
 
 E = TypeVar("E", bound=Evaluation)

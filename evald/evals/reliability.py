@@ -121,7 +121,7 @@ class ReliabilityEval(Eval):
             "allow_additional_tool_calls": self.expected_tool_calls is None or self.allow_additional_tool_calls,
         }
         case = make_case("ReliabilityEval", keys)
-        trial = blocking(grade(case, answer))
+        trial = blocking(grade(case, answer, calls_only=True))
         run_id = self._store([GradedCase(case, [trial], answer.agent_ids)], case.name)
         result = self.result = _result(run_id, case, answer, trial)
         self._save(result)

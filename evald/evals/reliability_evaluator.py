@@ -90,7 +90,7 @@ class ReliabilityEvaluator:
         answer = read_answer(run_result, "run_result")
         case = self._case(answer.input)
         calls = answer.transcript.tool_calls or ()
-        trial = blocking(grade(case, answer))
+        trial = blocking(grade(case, answer, calls_only=True))
         findings = ToolFindings.of(trial.verdicts)
         check = case.check(ToolsCheck)
         assert check

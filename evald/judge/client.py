@@ -1,18 +1,25 @@
 """Asks the judge, within its limits and with its retries."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from datetime import date
+from functools import partial
+from typing import Any, TypeVar
 
 from evald.concurrency import deadline
 from evald.errors import NoVerdict, Refused, Transient
 from evald.formats.shapes import WrongShape, usage_of
 from evald.judge.config import JudgeConfig
 from evald.judge.prompt import Question, messages_for, response_format
-from evald.judge.replies import JudgeAnswer, Unreadable, read_answer
+from evald.judge.replies import JudgeAnswer, Unreadable, read_answer, read_text
+from evald.judge.simulated_user import next_words, user_messages
+from evald.records.transcript import Transcript
 from evald.records.trials import Verdict
 from evald.redact import one_line, sanitize
 from evald.transport.limits import Limits
 from evald.transport.retry import with_retries
+
+T = TypeVar("T")
 
 MAX_KEPT_CHARACTERS = 10_000
 NO_STRUCTURED_OUTPUT_HINT = " (if the server lacks structured output, set the judge's `structured_output: false`)"
@@ -24,6 +31,18 @@ class Judgement:
 
     verdict: Verdict
     tokens: int
+
+
+@dataclass(slots=True)
+class AttemptLog:
+    """What the attempts at one request used, and the last reply that couldn't be read."""
+
+    tokens: int = 0
+    unreadable: str | None = None
+
+
+class JudgeFailed(NoVerdict):
+    """The judge's model was needed in the middle of a conversation, and didn't answer."""
 
 
 def _verdict(check: str, question: Question, answer: JudgeAnswer) -> Verdict:
@@ -58,17 +77,14 @@ class Judge:
 
         self.config = config
         self._backoff_seconds = backoff_seconds
-        self._client = ModelClient(url=config.url, api_key=config.api_key)
+        self._client = ModelClient(url=config.url, api_key=config.api_key, headers=config.headers)
         self._limits = Limits(concurrency=config.concurrency, requests_per_minute=config.requests_per_minute)
 
-    def _request(self, question: Question) -> dict[str, Any]:
-        config = self.config
-        request: dict[str, Any] = {"model": config.model, "messages": messages_for(question)}
-        if config.structured_output != "none":
-            request["response_format"] = response_format(question, config.structured_output)
-        if config.temperature is not None:
-            request["temperature"] = config.temperature
-        return request
+    def _request(self, messages: list[dict[str, str]]) -> dict[str, Any]:
+        request: dict[str, Any] = {"model": self.config.model, "messages": messages}
+        if self.config.temperature is not None:
+            request["temperature"] = self.config.temperature
+        return self.config.options | request
 
     async def _post(self, request: dict[str, Any]) -> Any:
         async with self._limits.slots:
@@ -76,33 +92,45 @@ class Judge:
             async with deadline(self.config.timeout_seconds):
                 return await self._client.post("/chat/completions", request)
 
-    async def ask(self, question: Question, *, check: str) -> Judgement:
-        """Get the verdict of that check. If the judge is down or unreadable, its `passed` is None."""
-        request = self._request(question)
-        tokens = 0
-        detail: dict[str, Any] = {}
-
-        async def attempt() -> Verdict:
-            nonlocal tokens
+    async def _ask_until_readable(self, request: dict[str, Any], read: Callable[[Any], T], log: AttemptLog) -> T:
+        async def attempt() -> T:
             reply = await self._post(request)
-            tokens += _tokens(reply)
+            log.tokens += _tokens(reply)
             try:
-                return _verdict(check, question, read_answer(question, reply))
+                return read(reply)
             except Unreadable as error:
-                detail["raw"] = sanitize(error.raw)[:MAX_KEPT_CHARACTERS]
+                log.unreadable = sanitize(error.raw)[:MAX_KEPT_CHARACTERS]
                 raise Transient(f"its reply is unreadable, as {error}: {one_line(error.raw, 120)}") from None
 
+        return await with_retries(
+            attempt,
+            attempts=self.config.attempts,
+            backoff_seconds=self._backoff_seconds,
+            longest_wait=self.config.timeout_seconds,
+            on_timeout=True,
+        )
+
+    async def ask(self, question: Question, *, check: str) -> Judgement:
+        """Get the verdict of that check. If the judge is down or unreadable, its `passed` is None."""
+        request = self._request(messages_for(question))
+        if self.config.structured_output != "none":
+            request["response_format"] = response_format(question, self.config.structured_output)
+        log = AttemptLog()
         try:
-            verdict = await with_retries(
-                attempt,
-                attempts=self.config.attempts,
-                backoff_seconds=self._backoff_seconds,
-                longest_wait=self.config.timeout_seconds,
-                on_timeout=True,
+            answer = await self._ask_until_readable(request, partial(read_answer, question), log)
+        except NoVerdict as error:
+            detail = {} if log.unreadable is None else {"raw": log.unreadable}
+            return Judgement(Verdict(check, None, _no_verdict_reason(error), detail=detail), log.tokens)
+        return Judgement(_verdict(check, question, answer), log.tokens)
+
+    async def play_user(self, goal: str, turns: Sequence[Transcript], today: date, log: AttemptLog) -> str | None:
+        """What a user with that goal says next, or None once it is met. Raises JudgeFailed."""
+        try:
+            return next_words(
+                await self._ask_until_readable(self._request(user_messages(goal, turns, today)), read_text, log)
             )
         except NoVerdict as error:
-            verdict = Verdict(check, None, _no_verdict_reason(error), detail=detail)
-        return Judgement(verdict, tokens)
+            raise JudgeFailed(f"the judge's model didn't play the user: {error}") from None
 
     async def close(self) -> None:
         """Close its connections."""

@@ -2,9 +2,20 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
-from evald.fields import AlsoWrittenAs, Concurrency, ConfigModel, Count, NonEmptyStr, Rate, Seconds, Secret, lowercase
+from evald.fields import (
+    AlsoWrittenAs,
+    Concurrency,
+    ConfigModel,
+    Count,
+    Headers,
+    NonEmptyStr,
+    Rate,
+    Seconds,
+    Secret,
+    lowercase,
+)
 
 DEFAULT_JUDGE_MODEL = "gpt-5-mini"
 
@@ -31,6 +42,10 @@ class JudgeConfig(ConfigModel):
     """The server's key. Default: OPENAI_API_KEY, which goes only to OpenAI or to OPENAI_BASE_URL."""
     temperature: float | None = None
     """Sent only if it is set."""
+    headers: Headers = Field(default_factory=dict)
+    """More headers of each request."""
+    options: dict[str, Any] = Field(default_factory=dict)
+    """More keys of each request's body, such as `reasoning_effort`."""
     structured_output: OutputMode = "json_schema"
     """How the verdict's shape is enforced. Write `false` for a server that has no structured output."""
     timeout_seconds: Seconds = 120
@@ -41,3 +56,7 @@ class JudgeConfig(ConfigModel):
     """How many requests may be under way at once."""
     requests_per_minute: Rate | None = None
     """The most requests to start in a minute. They are spaced evenly."""
+
+    def __hash__(self) -> int:
+        # pydantic's own would hash every field, and mappings have no hash.
+        return hash((self.model, self.url))

@@ -2,19 +2,23 @@
 
 import json
 import re
+from itertools import islice
 from typing import Any, NamedTuple
 
-from evald.formats.openai_chat import first_choice, message_text
-from evald.formats.shapes import WrongShape, as_text, is_number
-from evald.judge.prompt import Question, tool_evidence
+from evald.formats.openai_chat import first_choice
+from evald.formats.shapes import WrongShape, as_text, content_text, is_number
+from evald.judge.prompt import Question, agent_text
 from evald.records.transcript import Transcript
 from evald.redact import preview
-from evald.transport.replies import load_json
+from evald.transport.replies import RepeatedKey, load_json
 
 # Some chat templates put the opening tag in the prompt, so the reply has the closing one alone.
-THINKING = re.compile(r"\A(?![{`]).*?</think(?:ing)?>", re.DOTALL)
+END_OF_THOUGHTS = re.compile(r"</think(?:ing)?>")
 CODE_FENCE = re.compile(r"^```(?:json)?[ \t]*\n?(.*?)```[ \t\r]*$", re.DOTALL | re.MULTILINE | re.IGNORECASE)
 MAX_FENCES = 20
+MAX_TAGS = 20
+CUT_OFF = ("length", "error", "abort")
+ONLY_THOUGHTS_HINT = "(try the judge's `structured_output: false`)"
 
 
 class Unreadable(Exception):
@@ -36,33 +40,76 @@ def _without_spaces(text: str) -> str:
     return "".join(text.split())
 
 
+def _after_thoughts(raw: str) -> str:
+    """The text after the tag that ends the judge's thoughts. Those may quote the tag, and so may its reason."""
+    text = raw.strip()
+    if text.startswith(("{", "`")):
+        return text
+    for tag in islice(END_OF_THOUGHTS.finditer(text), MAX_TAGS):
+        rest = text[tag.end() :].strip()
+        is_verdict = rest.startswith("{") and rest.endswith("}") and _is_json(rest)
+        outside_fences = CODE_FENCE.sub("", rest) if rest.count("```") <= MAX_FENCES else rest
+        if is_verdict or not END_OF_THOUGHTS.search(outside_fences):
+            return rest
+    return text
+
+
+def _is_json(text: str) -> bool:
+    try:
+        load_json(text)
+    except ValueError:
+        return False
+    return True
+
+
 def _json_in(raw: str, transcript: Transcript) -> Any:
     """Bare JSON amid prose isn't looked for, and neither is a draft in thoughts that never end."""
-    text = THINKING.sub("", raw.strip(), count=1).strip()
+    text = _after_thoughts(raw)
     may_be_fenced = not text.startswith(("{", "<think")) and text.count("```") <= MAX_FENCES
     fenced = CODE_FENCE.findall(text) if may_be_fenced else []
     if len(fenced) != 1:
-        return load_json(text)
+        return load_json(text, unique_keys=True)
     # A judge that writes prose may be quoting a verdict that the agent wrote for itself.
     has_prose = bool(CODE_FENCE.sub("", text).strip())
-    if has_prose and _without_spaces(fenced[0]) in _without_spaces(transcript.output + tool_evidence(transcript)):
+    if has_prose and _without_spaces(fenced[0]) in _without_spaces(agent_text(transcript)):
         raise Unreadable("its only JSON is a quote from the agent", raw)
-    return load_json(fenced[0])
+    return load_json(fenced[0], unique_keys=True)
 
 
-def read_answer(question: Question, reply: Any) -> JudgeAnswer:
-    """Read a chat completion as the answer to the question. Raises Unreadable."""
+def _whole_text(reply: Any) -> str:
+    """What a chat completion says, thoughts included. Raises Unreadable unless it is a whole answer."""
     try:
         choice = first_choice(reply)
     except WrongShape as error:
         raise Unreadable(f"it isn't a chat completion: {error}", json.dumps(reply)) from None
-    raw = message_text(choice["message"])
-    if choice["message"].get("refusal") or choice.get("finish_reason") == "content_filter":
+    message = choice["message"]
+    raw = content_text(message.get("content") or message.get("refusal"))
+    if message.get("refusal") or choice.get("finish_reason") == "content_filter":
         raise Unreadable("it refused", raw)
-    if choice.get("finish_reason") == "length":
+    if choice.get("finish_reason") in CUT_OFF:
         raise Unreadable("it was cut off", raw)
+    if not raw.strip() and (thoughts := as_text(message.get("reasoning_content") or message.get("reasoning"))):
+        # A verdict among thoughts may be a draft. Some servers put it there when they enforce a schema.
+        raise Unreadable(f"it wrote only `reasoning_content` {ONLY_THOUGHTS_HINT}", thoughts)
+    return raw
+
+
+def read_text(reply: Any) -> str:
+    """Read a chat completion as plain text, without its thoughts. Raises Unreadable."""
+    raw = _whole_text(reply)
+    text = _after_thoughts(raw)
+    if not text or text.startswith("<think"):
+        raise Unreadable("it says nothing", raw)
+    return text
+
+
+def read_answer(question: Question, reply: Any) -> JudgeAnswer:
+    """Read a chat completion as the answer to the question. Raises Unreadable."""
+    raw = _whole_text(reply)
     try:
         answer = _json_in(raw, question.transcript)
+    except RepeatedKey as error:
+        raise Unreadable(str(error), raw) from None
     except ValueError:
         raise Unreadable("it isn't JSON", raw) from None
     if not isinstance(answer, dict) or question.field not in answer:

@@ -18,6 +18,7 @@ STATUSES = get_args(CallStatus)
 # - cut_off: a fault ended it. It holds what was seen until then, which can fail a case and never pass one.
 Ending = Literal["answered", "paused", "blocked", "unanswered", "cut_off"]
 ENDINGS = get_args(Ending)
+INTERRUPTIONS: tuple[Ending, ...] = ("paused", "blocked")
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,7 +166,7 @@ class Transcript:
     def from_json(cls, data: dict[str, Any]) -> "Transcript":
         if "turns" in data:
             return join_turns([cls.from_json(turn) for turn in data["turns"]])
-        parsed = {
+        parsed: dict[str, Any] = {
             "tool_calls": None if data["tool_calls"] is None else [ToolCall(**call) for call in data["tool_calls"]],
             "usage": data["usage"] and Usage(**data["usage"]),
             "interim_texts": tuple(InterimText(**each) for each in data.get("interim_texts", ())),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Literal, Self
 
 from evald.records.transcript import Transcript
@@ -23,10 +23,13 @@ class Verdict:
     reason: str
     score: float | None = None
     detail: dict[str, Any] = field(default_factory=dict)
+    # The number of the turn that it is about, from 1. None for the whole conversation.
+    turn: int | None = None
 
     def to_json(self) -> dict[str, Any]:
         fields = {"check": self.check, "passed": self.passed, "reason": self.reason, "score": self.score}
-        return fields | {"detail": self.detail}
+        scope = {"turn": self.turn} if self.turn else {}
+        return fields | {"detail": self.detail} | scope
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
@@ -68,6 +71,18 @@ class Trial:
     error_source: ErrorSource | None = None
     timed_out: bool = False
     judge_tokens: int = 0
+    # The ISO date that `{{today}}` stood for, and that the judge was told.
+    today: str | None = None
+
+    @property
+    def day(self) -> date:
+        """The date that the trial took for today."""
+        return date.fromisoformat(self.today) if self.today else self.started_at.date()
+
+    @property
+    def answer(self) -> Transcript | None:
+        """Its transcript, unless a fault cut that off."""
+        return self.transcript if self.transcript and self.transcript.ends != "cut_off" else None
 
     @property
     def tokens(self) -> int:

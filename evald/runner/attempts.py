@@ -2,63 +2,69 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 
+from evald.checks.patterns import without_blocking
 from evald.concurrency import deadline
-from evald.config.case import CaseConfig
 from evald.config.suite import Retry
-from evald.errors import NoVerdict, TimedOut
-from evald.records.transcript import Transcript
+from evald.errors import NoVerdict, TimedOut, Unavailable
+from evald.records.transcript import Transcript, join_turns
 from evald.runner.budget import BudgetTracker
-from evald.runner.grading import Answer
+from evald.runner.grading import Grader
+from evald.runner.resources import OpenTarget
+from evald.runner.tool_errors import mark_errors
 from evald.runner.trial_ids import new_session_id
+from evald.runner.user import next_input
 from evald.subprocesses.process import OnEvent
-from evald.targets.client import Conversation, TargetClient
-from evald.transport.limits import RateLimiter
+from evald.targets.client import Ask, Conversation, TargetClient
 from evald.transport.retry import with_retries
 
 
 class _Stopwatch:
-    """An attempt's own time. Waiting for evald's rate limit isn't the agent's time, so it stops for that."""
+    """An attempt's own time, and its time limit. Both stop for what isn't the agent's doing, such as a rate limit."""
 
-    def __init__(self, timeout: float, rate_limiter: RateLimiter) -> None:
+    def __init__(self, timeout: float, clock: asyncio.Timeout) -> None:
         self._timeout = timeout
-        self._rate_limiter = rate_limiter
+        self._clock = clock
         self._began = time.monotonic()
 
-    @property
     def seconds(self) -> float:
         return time.monotonic() - self._began
 
-    async def wait_for_rate_limit(self, clock: asyncio.Timeout) -> None:
-        spent = self.seconds
-        clock.reschedule(None)
-        await self._rate_limiter.wait()
-        self._began = time.monotonic() - spent
-        clock.reschedule(asyncio.get_running_loop().time() + self._timeout - spent)
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        self.raise_if_late()
+        spent = self.seconds()
+        self._clock.reschedule(None)
+        try:
+            yield
+        finally:
+            self._began = time.monotonic() - spent
+            self._clock.reschedule(asyncio.get_running_loop().time() + self._timeout - spent)
 
     def raise_if_late(self) -> None:
         """An agent in this process can block the event loop, or swallow its cancellation, and so end late."""
-        if self.seconds > self._timeout:
+        if self.seconds() > self._timeout or self._clock.expired():
             raise TimedOut(self._timeout) from None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Attempts:
-    """The attempts of one trial. Each notes its session and its time in `answer`."""
+    """The attempts of one trial. Each notes its session, its time and its transcript in the grader's answer."""
 
-    case: CaseConfig
+    grader: Grader
+    target: OpenTarget
     client: TargetClient
-    rate_limiter: RateLimiter
     timeout: float
     on_event: OnEvent | None
-    answer: Answer
+    # For a case that goes on in another's session.
+    session_id: str | None = None
 
-    async def run(self, retry: Retry, budget_tracker: BudgetTracker) -> Transcript:
-        """The first transcript that an attempt gets. Raises NoVerdict if none does."""
-        return await with_retries(
+    async def run(self, retry: Retry, budget_tracker: BudgetTracker) -> None:
+        """Make attempts until one gets a whole conversation. Raises NoVerdict if none does."""
+        await with_retries(
             self._attempt,
             attempts=retry.attempts,
             backoff_seconds=retry.backoff_seconds,
@@ -67,37 +73,78 @@ class Attempts:
             may_retry=budget_tracker.take_attempt,
         )
 
-    async def _attempt(self) -> Transcript:
-        session_id = new_session_id()
-        self.answer.attempts += 1
-        self.answer.session_id = session_id
-        async with self.client.attempt() as ask:
-            await self.rate_limiter.wait()
-            watch = _Stopwatch(self.timeout, self.rate_limiter)
-            try:
-                async with deadline(self.timeout) as clock:
+    async def _attempt(self) -> None:
+        answer = self.grader.answer
+        answer.attempts += 1
+        answer.session_id = self.session_id or new_session_id()
+        answer.transcript = None
+        self.grader.begin_attempt()
+        try:
+            async with self.client.attempt() as ask:
+                await self.target.limits.rate_limiter.wait()
+                await self._converse(ask, answer.session_id)
+        except Unavailable as fault:
+            # A wrong answer is never retried, even if a fault followed it.
+            if answer.transcript and await self.grader.failures_so_far(answer.transcript):
+                answer.timed_out = isinstance(fault, TimedOut)
+                raise NoVerdict(str(fault)) from None
+            raise
 
-                    async def next_input(turns: Sequence[Transcript]) -> str | None:
-                        if len(turns) == len(self.case.input):
-                            return None
-                        if turns:
-                            await watch.wait_for_rate_limit(clock)
-                        return self.case.input[len(turns)]
-
-                    conversation = Conversation(
-                        case=self.case.name,
-                        next_input=next_input,
-                        session_id=session_id,
-                        trial_id=self.answer.trial_id,
-                        context=self.case.context or {},
-                        wait_for_rate_limit=partial(watch.wait_for_rate_limit, clock),
-                        on_event=self.on_event,
-                    )
+    async def _converse(self, ask: Ask, session_id: str) -> None:
+        answer = self.grader.answer
+        try:
+            async with deadline(self.timeout) as clock:
+                watch = _Stopwatch(self.timeout, clock)
+                conversation = self._conversation(session_id, watch)
+                try:
                     transcript = await ask(conversation)
-            except NoVerdict:
+                except NoVerdict:
+                    watch.raise_if_late()
+                    raise
+                finally:
+                    answer.seconds = watch.seconds()
                 watch.raise_if_late()
-                raise
-            finally:
-                self.answer.seconds = watch.seconds
-            watch.raise_if_late()
+        except NoVerdict as fault:
+            seen = conversation.seen_before(str(fault))
+            answer.transcript = seen and await self._with_errors_marked(seen)
+            raise
+        answer.transcript = await self._with_errors_marked(transcript)
+
+    async def _with_errors_marked(self, transcript: Transcript) -> Transcript:
+        pattern = self.target.config.tool_error_matches
+        if pattern is None:
             return transcript
+        return await without_blocking(lambda: mark_errors(transcript, pattern), transcript)
+
+    def _conversation(self, session_id: str, watch: _Stopwatch) -> Conversation:
+        case = self.grader.case
+        rate_limiter = self.target.limits.rate_limiter
+
+        async def wait_for_rate_limit() -> None:
+            with watch.stopped():
+                await rate_limiter.wait()
+
+        async def input_after(turns: Sequence[Transcript]) -> str | None:
+            if not turns:
+                return case.input[0]
+            if len(turns) == len(case.input) and not case.simulated_user:
+                return None
+            with watch.stopped():
+                text = await next_input(self.grader, turns)
+                if text is not None:
+                    # Now, because the next turn may change what a check looks at.
+                    so_far = await self._with_errors_marked(join_turns(turns))
+                    await self.grader.grade_turns(so_far.each_turn)
+                    await rate_limiter.wait()
+            return text
+
+        return Conversation(
+            case=case.name,
+            next_input=input_after,
+            session_id=session_id,
+            trial_id=self.grader.answer.trial_id,
+            context=case.context or {},
+            wait_for_rate_limit=wait_for_rate_limit,
+            clock=watch.seconds,
+            on_event=self.on_event,
+        )

@@ -7,12 +7,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from evald.checks.totals import is_judged
 from evald.config.case import CaseConfig
 from evald.records.results import CaseDetail
 from evald.records.trials import ErrorSource, Trial
 from evald.report.observer import Observer
-from evald.runner.grading import CasePlacement, summarize
 from evald.runner.outage import OutageDetector
+from evald.runner.outcomes import CasePlacement, summarize
 from evald.runner.policy import Conclusion, Policy
 from evald.runner.resources import RunResources
 from evald.runner.trial import Permit, TrialRunner
@@ -48,7 +49,7 @@ def _report_first_trial(detectors: dict[ErrorSource, OutageDetector], trial: Tri
         if trial is None:
             was_asked = False
         elif source == "judge":
-            was_asked = trial.transcript is not None
+            was_asked = trial.error_source == "judge" or any(map(is_judged, trial.verdicts))
         else:
             was_asked = trial.error_source != "hook"
         if trial and was_asked:

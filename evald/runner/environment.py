@@ -8,13 +8,15 @@ from typing import Any
 import structlog
 import tenacity
 
+from evald.clock import utc_now
 from evald.concurrency import deadline
 from evald.config.case import CaseConfig
-from evald.config.hooks import Hook
+from evald.config.placeholders import case_for_trial
 from evald.config.project import Environment
 from evald.errors import NoVerdict
+from evald.hooks.config import Hook
+from evald.hooks.running import HookFailed, run_hook
 from evald.records.runs import Run
-from evald.runner.hooks import HookFailed, run_hook
 from evald.runner.resources import RunResources
 from evald.runner.trial import TrialRunner
 from evald.runner.writer import Write
@@ -98,8 +100,9 @@ class Fixtures:
             case = next((case for case in cases if case.name == pending["name"]), None)
             try:
                 if case:
+                    case = case_for_trial(case, pending["trial_id"], self._resources.suite.day_of(utc_now()))
                     await trials.run_case_hook(case, case.teardown, "teardown", pending["trial_id"])
-            except HookFailed as error:
+            except NoVerdict as error:
                 log.warning("hook.failed", run_id=self._run.id, error=str(error))
             await self._store_pending("case", None)
         if failure := await self.tear_down():

@@ -1,34 +1,26 @@
-"""Grades an answer, and sums up a case's trials. The daemon, the commands and the Python API all do so here."""
+"""Grades an answer. The daemon, the commands and the Python API all do so here."""
 
-import math
-import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import date, datetime
 from typing import TYPE_CHECKING
 
-from evald.checks.base import Check, CheckContext, Scorer
+from evald.checks.base import Check, CheckContext, CustomCheckSite, Scorer
+from evald.checks.evaluation import evaluate, find_violation, unless_silent
 from evald.checks.totals import is_judged
 from evald.clock import utc_now
-from evald.concurrency import deadline
 from evald.config.case import CaseConfig
-from evald.errors import NoVerdict, TimedOut
-from evald.formats.shapes import is_number
-from evald.records.results import CaseDetail, CaseStatus, Outcome
-from evald.records.transcript import Transcript, Usage, total_usage
-from evald.records.trials import ErrorSource, Trial, TrialStatus, Verdict, record_of
-from evald.redact import one_line, preview, sanitize, sanitize_value
-from evald.runner.policy import Conclusion
+from evald.records.transcript import INTERRUPTIONS, Transcript
+from evald.records.trials import ErrorSource, Trial, TrialStatus, Verdict
+from evald.redact import one_line, sanitize
 from evald.runner.trial_ids import new_trial_id
-from evald.stats import PASS
-from evald.subprocesses.child.exceptions import describe_exception
+from evald.subprocesses.shared_pools import SharedPools
 
 if TYPE_CHECKING:
     from evald.judge.client import Judge
 
 # How long a check may wait for something, unless its case has a longer timeout. The judge has limits of its own.
 CHECK_SECONDS = 120
-MAX_REASON_LENGTH = 1000
 
 
 @dataclass(slots=True, kw_only=True)
@@ -47,41 +39,22 @@ class Answer:
     trial_id: str = field(default_factory=new_trial_id)
     started_at: datetime = field(default_factory=utc_now)
 
-
-def _storable(check: Check, verdict: object) -> Verdict:
-    """A plugin may return anything, and only a plain True is a pass."""
-    if not isinstance(verdict, Verdict):
-        raise NoVerdict(f"the check `{check.name}` returned {preview(verdict)}, not a verdict")
-    if not isinstance(verdict.passed, bool | None):
-        raise NoVerdict(f"the check `{check.name}` gave {preview(verdict.passed)}, not True, False or None")
-    score = verdict.score
-    if score is not None and not (is_number(score) and math.isfinite(score)):
-        raise NoVerdict(f"the check `{check.name}` gave the score {preview(score)}, which isn't a number")
-    reason = one_line(str(verdict.reason), MAX_REASON_LENGTH) or f"the check `{check.name}` gave no reason"
-    return Verdict(check.name, verdict.passed, reason, score, sanitize_value(verdict.detail))
-
-
-async def _evaluate(check: Check, transcript: Transcript, context: CheckContext, seconds: float) -> Verdict:
-    try:
-        if check.judged_key:
-            verdict = await check.evaluate(transcript, context)
-        else:
-            async with deadline(seconds):
-                verdict = await check.evaluate(transcript, context)
-        return _storable(check, verdict)
-    except TimedOut as error:
-        reason = f"the check `{check.name}` {error}"
-    except NoVerdict as error:
-        reason = str(error)
-    except (Exception, SystemExit) as error:
-        reason = f"the check `{check.name}` failed: {describe_exception(error)['error']}"
-    return check.verdict(None, one_line(reason, MAX_REASON_LENGTH))
+    @classmethod
+    def of_stored(cls, trial: Trial) -> "Answer":
+        """The answer of a stored trial, to be graded again."""
+        return cls(
+            transcript=trial.transcript,
+            seconds=trial.duration_seconds,
+            session_id=trial.session_id,
+            trial_id=trial.trial_id,
+            started_at=trial.started_at,
+        )
 
 
 def _status_and_reason(verdicts: Sequence[Verdict]) -> tuple[TrialStatus, str | None]:
     """One failed check makes the answer wrong, whatever the others could not tell."""
     if failed := [verdict.reason for verdict in verdicts if verdict.passed is False]:
-        return "fail", "; ".join(failed)
+        return "fail", "; ".join(dict.fromkeys(failed))
     if undecided := [verdict.reason for verdict in verdicts if verdict.passed is None]:
         return "error", "; ".join(dict.fromkeys(undecided))
     if not verdicts:
@@ -89,68 +62,169 @@ def _status_and_reason(verdicts: Sequence[Verdict]) -> tuple[TrialStatus, str | 
     return "pass", None
 
 
-def ungraded_trial(answer: Answer, *, number: int = 1) -> Trial:
-    """The trial of an answer that can't be graded."""
-    return Trial(
-        number=number,
-        trial_id=answer.trial_id,
-        status="error",
-        reason=one_line(answer.problem or "there is no answer", 600),
-        started_at=answer.started_at,
-        duration_seconds=round(answer.seconds, 4),
-        attempts=answer.attempts,
-        session_id=answer.session_id and sanitize(answer.session_id),
-        error_source=answer.error_source,
-        timed_out=answer.timed_out,
-    )
+def _of_turn(verdict: Verdict, index: int | None) -> Verdict:
+    return verdict if index is None else replace(verdict, turn=index + 1, reason=f"turn {index + 1}: {verdict.reason}")
+
+
+def _every_check(check: Check) -> bool:
+    return True
+
+
+@dataclass(slots=True, kw_only=True)
+class Grader:
+    """Grades one trial of a case: each turn as it ends, and then the whole conversation."""
+
+    # With its placeholders filled in.
+    case: CaseConfig
+    answer: Answer
+    today: date
+    children: SharedPools
+    judge: "Judge | None" = None
+    guidelines: str | None = None
+    scorer: Scorer | None = None
+    site: CustomCheckSite | None = None
+    wants: Callable[[Check], bool] = _every_check
+    # For the reliability evals, which are handed calls that may come without the answer.
+    calls_only: bool = False
+    judge_tokens: int = 0
+    # By index, for the turns of the current attempt that have been graded.
+    _turn_verdicts: dict[int, list[Verdict]] = field(default_factory=dict)
+
+    def begin_attempt(self) -> None:
+        """Forget the turns of the attempt before."""
+        self._turn_verdicts.clear()
+
+    def is_unfinished(self, turn: Transcript, index: int) -> bool:
+        """Whether a turn was cut off, or paused or blocked where the case doesn't expect that."""
+        return turn.ends == "cut_off" or (turn.ends in INTERRUPTIONS and turn.ends != self.case.expected_ending(index))
+
+    def context_for(self, transcript: Transcript, index: int | None) -> CheckContext:
+        """What a check may know of the turn at that index, or with None of the whole conversation."""
+        is_whole = index is None
+        return CheckContext(
+            case=self.case.name,
+            inputs=self.case.input if index is None else self.case.input[index : index + 1],
+            context=self.case.context or {},
+            trial_id=self.answer.trial_id,
+            session_id=self.answer.session_id,
+            seconds=self.answer.seconds if is_whole or transcript.seconds is None else transcript.seconds,
+            today=self.today,
+            judge=self.judge,
+            guidelines=self.guidelines,
+            scorer=self.scorer,
+            children=self.children,
+            site=self.site,
+        )
+
+    @property
+    def _check_seconds(self) -> float:
+        return max(CHECK_SECONDS, self.case.timeout_seconds or 0)
+
+    async def verdicts(self, checks: Sequence[Check], transcript: Transcript, index: int | None) -> list[Verdict]:
+        """The verdicts of these checks on the turn at that index, or with None on the whole conversation."""
+        context = self.context_for(transcript, index)
+        found = [
+            await evaluate(check, transcript, context, self._check_seconds) for check in filter(self.wants, checks)
+        ]
+        self.judge_tokens += context.judge_tokens
+        if not self.calls_only:
+            found = [unless_silent(verdict, transcript) for verdict in found]
+        return [_of_turn(verdict, index) for verdict in found]
+
+    async def _violations(self, checks: Sequence[Check], transcript: Transcript, index: int | None) -> list[Verdict]:
+        context = self.context_for(transcript, index)
+        wanted = filter(self.wants, checks)
+        found = [await find_violation(check, transcript, context, self._check_seconds) for check in wanted]
+        return [_of_turn(verdict, index) for verdict in found if verdict]
+
+    async def grade_turns(self, turns: Sequence[Transcript]) -> list[Verdict]:
+        """The verdicts of the turns' own checks. Each is graded once, as the next may change what a check sees."""
+        for index, (config, turn) in enumerate(zip(self.case.turns, turns, strict=False)):
+            if index not in self._turn_verdicts:
+                apply = self._violations if self.is_unfinished(turn, index) else self.verdicts
+                self._turn_verdicts[index] = await apply(config.checks, turn, index)
+        return [verdict for verdicts in self._turn_verdicts.values() for verdict in verdicts]
+
+    async def failures_so_far(self, transcript: Transcript) -> list[Verdict]:
+        """What an unfinished conversation has already done wrong, such as a forbidden call."""
+        of_turns = [verdict for verdict in await self.grade_turns(transcript.each_turn) if verdict.passed is False]
+        return of_turns + await self._violations(self.case.checks, transcript, None)
+
+    def _why_unfinished(self, transcript: Transcript) -> str | None:
+        turns = transcript.each_turn
+        if self.is_unfinished(turns[-1], len(turns) - 1):
+            return transcript.end_reason or f"the turn is {transcript.ends}"
+        if len(turns) < len(self.case.turns):
+            return f"the transcript has {len(turns)} of the case's {len(self.case.turns)} turns"
+        return None
+
+    async def grade(self, number: int = 1) -> Trial:
+        """The trial of the answer. One that is unfinished can fail, and is otherwise an `error`."""
+        transcript = self.answer.transcript
+        problem = self.answer.problem or (self._why_unfinished(transcript) if transcript else "there is no answer")
+        if transcript and not problem:
+            verdicts = await self.grade_turns(transcript.each_turn) if self.case.turns else []
+            verdicts += await self.verdicts(self.case.checks, transcript, None)
+            status, reason = _status_and_reason(verdicts)
+            judge_failed = any(verdict.passed is None and is_judged(verdict) for verdict in verdicts)
+            return self._trial(number, status, reason, verdicts, "judge" if judge_failed else "reply")
+        problem = one_line(problem or "", 600)
+        if failures := await self.failures_so_far(transcript) if transcript else []:
+            _, reason = _status_and_reason(failures)
+            whole_reason = reason if problem in str(reason) else f"{reason}; then: {problem}"
+            return self._trial(number, "fail", whole_reason, failures, None)
+        return self._trial(number, "error", problem, (), self.answer.error_source)
+
+    def _trial(
+        self,
+        number: int,
+        status: TrialStatus,
+        reason: str | None,
+        verdicts: Sequence[Verdict],
+        error_source: ErrorSource | None,
+    ) -> Trial:
+        answer = self.answer
+        return Trial(
+            number=number,
+            trial_id=answer.trial_id,
+            status=status,
+            reason=reason,
+            started_at=answer.started_at,
+            duration_seconds=round(answer.seconds, 4),
+            attempts=answer.attempts,
+            session_id=answer.session_id and sanitize(answer.session_id),
+            transcript=answer.transcript and answer.transcript.sanitized(),
+            verdicts=verdicts,
+            error_source=error_source if status == "error" else None,
+            timed_out=answer.timed_out,
+            judge_tokens=self.judge_tokens,
+            today=self.today.isoformat(),
+        )
 
 
 async def grade(
     case: CaseConfig,
     answer: Answer,
     *,
-    number: int = 1,
     judge: "Judge | None" = None,
     guidelines: str | None = None,
-    scorer: Scorer | None = None,
-    only: Iterable[Check] | None = None,
+    calls_only: bool = False,
 ) -> Trial:
-    """Apply the case's checks, or `only` some of them, to an answer. A check that breaks gives an `error`."""
-    transcript = answer.transcript
-    if answer.problem or transcript is None:
-        return ungraded_trial(answer, number=number)
-    context = CheckContext(
-        case=case.name,
-        inputs=case.input,
-        context=case.context or {},
-        trial_id=answer.trial_id,
-        seconds=answer.seconds,
+    """Apply the case's checks to an answer that was got outside of a run. A check that breaks gives an `error`."""
+    children = SharedPools()
+    grader = Grader(
+        case=case,
+        answer=answer,
+        today=utc_now().date(),
+        children=children,
         judge=judge,
         guidelines=guidelines,
-        scorer=scorer,
+        calls_only=calls_only,
     )
-    seconds = max(CHECK_SECONDS, case.timeout_seconds or 0)
-    checks = case.checks if only is None else only
-    verdicts = [await _evaluate(check, transcript, context, seconds) for check in checks]
-    status, reason = _status_and_reason(verdicts)
-    error_source: ErrorSource | None = None
-    if status == "error":
-        judge_failed = any(verdict.passed is None and is_judged(verdict) for verdict in verdicts)
-        error_source = "judge" if judge_failed else "reply"
-    return Trial(
-        number=number,
-        trial_id=answer.trial_id,
-        status=status,
-        reason=reason,
-        started_at=answer.started_at,
-        duration_seconds=round(answer.seconds, 4),
-        attempts=answer.attempts,
-        session_id=answer.session_id and sanitize(answer.session_id),
-        transcript=transcript.sanitized(),
-        verdicts=verdicts,
-        error_source=error_source,
-        judge_tokens=context.judge_tokens,
-    )
+    try:
+        return await grader.grade()
+    finally:
+        await children.close()
 
 
 def after_failed_hook(trial: Trial, failure: str) -> Trial:
@@ -159,58 +233,3 @@ def after_failed_hook(trial: Trial, failure: str) -> Trial:
     if trial.status == "fail":
         return replace(trial, reason=reason)
     return replace(trial, status="error", reason=reason, error_source=trial.error_source or "hook")
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class CasePlacement:
-    """Where a case stands in its run, and who answered and judged it."""
-
-    suite: str
-    position: int
-    target: str
-    target_version: str | None = None
-    judge_model: str | None = None
-
-
-def _shown_trial(trials: Sequence[Trial], status: CaseStatus) -> Trial | None:
-    """The first trial that ended as the case did. One that called a forbidden tool comes before the others."""
-    wanted = {"pass": "pass", "fail": "fail", "flaky": "fail"}.get(status, "error")
-    candidates = [trial for trial in trials if trial.status == wanted] or list(trials)
-    forbidden = [trial for trial in candidates if trial.called_forbidden_tool]
-    return next(iter(forbidden or candidates), None)
-
-
-def summarize(
-    case: CaseConfig, trials: Sequence[Trial], conclusion: Conclusion, placement: CasePlacement
-) -> CaseDetail:
-    """A case's result in a run, from its trials and what its policy concluded from them."""
-    shown = _shown_trial(trials, conclusion.status)
-    record = record_of(trials)
-    # An answer that was handed in may not say how long it took.
-    seconds = [trial.duration_seconds for trial in trials if trial.transcript and trial.duration_seconds]
-    usage = total_usage([trial.transcript.usage for trial in trials if trial.transcript]) or Usage()
-    outcome = Outcome(
-        position=placement.position,
-        name=case.name,
-        case_version=case.version,
-        status=conclusion.status,
-        reason=conclusion.reason or (shown.reason if shown else None),
-        evidence=conclusion.evidence,
-        finding=conclusion.finding,
-        error_source=conclusion.error_source or (shown.error_source if shown else None),
-        record=record,
-        muted=case.mute is not None and case.is_muted(utc_now()),
-        trials=len(trials),
-        trials_passed=record.count(PASS),
-        attempts=sum(trial.attempts for trial in trials),
-        target=placement.target,
-        target_version=placement.target_version,
-        model=shown.transcript.model if shown and shown.transcript else None,
-        judge_model=placement.judge_model,
-        checks=" ".join(check.name for check in case.checks),
-        duration_seconds=round(statistics.median(seconds), 4) if seconds else None,
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        shown_trial=shown.number if shown else None,
-    )
-    return CaseDetail(placement.suite, outcome, case.tags, shown)

@@ -1,15 +1,21 @@
 """The targets and judges of one run."""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
+from evald.checks.base import CustomCheckSite
+from evald.checks.custom import CustomChecks
 from evald.concurrency import uninterrupted
 from evald.config.case import CaseConfig
 from evald.config.project import Project
 from evald.config.suite import Suite
 from evald.judge.client import Judge
 from evald.judge.config import JudgeConfig
+from evald.subprocesses.process import interpreter_path
+from evald.subprocesses.shared_pools import SharedPools
 from evald.targets.base import Target
 from evald.targets.client import TargetClient, TargetContext
 from evald.transport.http import HttpClient
@@ -34,6 +40,7 @@ class RunResources:
         self.http = http
         self._targets: dict[str, OpenTarget] = {}
         self._judges: dict[JudgeConfig, Judge] = {}
+        self.children = SharedPools()
 
     def target_for(self, case: CaseConfig) -> OpenTarget:
         """The target that the case asks."""
@@ -56,9 +63,25 @@ class RunResources:
             self._judges[config] = Judge(config, backoff_seconds=self.suite.settings.retry.backoff_seconds)
         return self._judges[config]
 
+    def site_for(self, case: CaseConfig, facts: Mapping[str, str]) -> CustomCheckSite | None:
+        """Where the case's own `checks` run, if it has any."""
+        if not any(check.name == CustomChecks.name for check in case.all_checks):
+            return None
+        folder = self.suite.folder_of(case)
+        suite_folder = self.suite.file.parent
+        target = self.suite.targets.get(self.suite.target_name(case))
+        target_python, target_folder = (target and target.code_location(self.project.folder)) or (None, folder)
+        return CustomCheckSite(
+            folder=folder,
+            paths=list(dict.fromkeys([folder, suite_folder, target_folder, self.project.folder, Path.cwd()])),
+            python=interpreter_path(self.suite.settings.python, suite_folder) or target_python,
+            http=self.http,
+            facts=facts,
+        )
+
     async def _close(self) -> None:
         closing = [each.client.close() for each in self._targets.values()]
-        await asyncio.gather(*closing, *(judge.close() for judge in self._judges.values()))
+        await asyncio.gather(*closing, self.children.close(), *(judge.close() for judge in self._judges.values()))
 
     async def __aenter__(self) -> Self:
         return self

@@ -8,17 +8,17 @@ import structlog
 
 from evald.concurrency import uninterrupted
 from evald.config.case import CaseConfig
-from evald.config.hooks import Hook
+from evald.config.placeholders import case_for_trial
 from evald.errors import NoVerdict, TimedOut, Unavailable
+from evald.hooks.config import Hook
+from evald.hooks.running import run_hook
+from evald.judge.client import JudgeFailed
 from evald.records.trials import Trial
 from evald.redact import one_line
 from evald.runner.attempts import Attempts
 from evald.runner.budget import BudgetTracker
-from evald.runner.grading import Answer, after_failed_hook, grade
-from evald.runner.hooks import run_hook
+from evald.runner.grading import Answer, Grader, after_failed_hook
 from evald.runner.resources import OpenTarget, RunResources
-from evald.runner.tool_errors import mark_errors
-from evald.runner.trial_ids import case_for_trial
 from evald.subprocesses.process import OnEvent
 from evald.targets.client import TargetClient
 
@@ -69,13 +69,22 @@ class TrialRunner:
         """
         target = self.resources.target_for(case)
         permit = permit or await Permit.take(target)
-        client = target.client.for_trial(case)
         answer = Answer(attempts=0)
+        today = self.resources.suite.day_of(answer.started_at)
+        try:
+            case = case_for_trial(case, answer.trial_id, today)
+        except NoVerdict as error:
+            answer.problem = str(error)
+        grader = Grader(case=case, answer=answer, today=today, children=self.resources.children)
+        if answer.problem:
+            permit.release()
+            return await grader.grade(number)
+        client = target.client.for_trial(case)
         if case.teardown:
             await self.mark_teardown_pending(case, answer.trial_id)
         trial = None
         try:
-            trial = await self._ask_and_grade(case, number, client, permit, answer)
+            trial = await self._ask_and_grade(grader, number, client, permit)
         finally:
             failure = await self._tear_down(case, answer.trial_id, client, trial)
         return after_failed_hook(trial, failure) if failure else trial
@@ -108,47 +117,53 @@ class TrialRunner:
             raise
         await self.mark_teardown_pending(case, None)
 
-    async def _ask_and_grade(
-        self, case: CaseConfig, number: int, client: TargetClient, permit: Permit, answer: Answer
-    ) -> Trial:
-        judge = None
+    async def _ask_and_grade(self, grader: Grader, number: int, client: TargetClient, permit: Permit) -> Trial:
+        case = grader.case
+        answer = grader.answer
         try:
+            grader.judge = self.resources.judge_for(case)
+            grader.site = self.resources.site_for(case, self.facts)
+            grader.scorer = client.score
             answer.error_source = "hook"
             await self.run_case_hook(case, case.setup, "setup", answer.trial_id)
             await client.set_up()
             answer.error_source = "reply"
-            case = case_for_trial(case, answer.trial_id)
-            await self._ask(case, client, answer)
-            judge = self.resources.judge_for(case)
+            await self._ask(grader, client)
         except NoVerdict as error:
             answer.problem = str(error) or type(error).__name__
-            answer.timed_out = isinstance(error, TimedOut)
+            answer.timed_out = answer.timed_out or isinstance(error, TimedOut)
             if isinstance(error, Unavailable):
                 answer.error_source = "target"
+            elif isinstance(error, JudgeFailed):
+                answer.error_source = "judge"
         except Exception as error:
             # One case's surprise must not take the other cases' results with it.
             log.exception("trial.crashed", case=case.name)
             answer.problem = f"evald could not grade this: {type(error).__name__}: {error}"
         finally:
             permit.release()
-        trial = await grade(case, answer, number=number, judge=judge, scorer=client.score)
+        if answer.transcript and answer.transcript.usage:
+            self.budget_tracker.add_tokens(answer.transcript.usage.total)
+        trial = await grader.grade(number)
         self.budget_tracker.add_tokens(trial.judge_tokens)
         return trial
 
-    async def _ask(self, case: CaseConfig, client: TargetClient, answer: Answer) -> None:
-        target = self.resources.target_for(case)
+    async def _ask(self, grader: Grader, client: TargetClient) -> None:
         settings = self.resources.suite.settings
         attempts = Attempts(
-            case=case,
+            grader=grader,
+            target=self.resources.target_for(grader.case),
             client=client,
-            rate_limiter=target.limits.rate_limiter,
-            timeout=case.timeout_seconds or self.timeout_seconds or settings.timeout_seconds,
+            timeout=grader.case.timeout_seconds or self.timeout_seconds or settings.timeout_seconds,
             on_event=self.on_event,
-            answer=answer,
         )
-        transcript = await attempts.run(settings.retry, self.budget_tracker)
-        if transcript.usage:
-            self.budget_tracker.add_tokens(transcript.usage.total)
-        if pattern := target.config.tool_error_matches:
-            transcript = mark_errors(transcript, pattern)
-        answer.transcript = transcript
+        await attempts.run(settings.retry, self.budget_tracker)
+
+    def grader_for_stored(self, case: CaseConfig, stored: Trial) -> Grader:
+        """A grader of a stored answer, with the trial's own id and date filled into the case. It has no judge yet."""
+        today = stored.day
+        case = case_for_trial(case, stored.trial_id, today)
+        site = self.resources.site_for(case, self.facts)
+        return Grader(
+            case=case, answer=Answer.of_stored(stored), today=today, children=self.resources.children, site=site
+        )

@@ -1,15 +1,8 @@
-"""`{{trial_id}}`, for fixtures that no other trial shares."""
+"""Random ids for trials and sessions."""
 
 import os
 import random
-import re
 import uuid
-from typing import Any
-
-from evald.config.case import CaseConfig
-
-TRIAL_ID = re.compile(r"\{\{\s*trial_id\s*\}\}")
-
 
 # Seeded by the system, once. Asking it for each id would hand the GIL to the database's thread twice in every trial.
 _ids = random.Random()
@@ -25,22 +18,3 @@ def new_session_id() -> str:
 def new_trial_id() -> str:
     """A random id of letters and digits, which is safe in a regex, a URL and a table's name."""
     return f"t{_ids.getrandbits(64):016x}"
-
-
-def fill_trial_id(value: Any, trial_id: str) -> Any:
-    """The value with `{{trial_id}}` filled in, at any depth."""
-    if isinstance(value, str):
-        return TRIAL_ID.sub(trial_id, value)
-    if isinstance(value, dict):
-        return {fill_trial_id(key, trial_id): fill_trial_id(item, trial_id) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [fill_trial_id(item, trial_id) for item in value]
-    return value
-
-
-def case_for_trial(case: CaseConfig, trial_id: str) -> CaseConfig:
-    """The case with `{{trial_id}}` filled in."""
-    if "trial_id" not in case.definition:
-        return case
-    keys = fill_trial_id(case.model_dump(exclude_defaults=True), trial_id)
-    return case.model_validate(keys | {"name": case.name})

@@ -14,7 +14,7 @@ from evald.redact import storable
 from evald.store.incidents import incident_from
 from evald.store.outbox import delivery_from
 from evald.store.results import OUTCOME_COLUMNS, case_results, outcomes_from, trials_of
-from evald.store.tables import incidents, outbox, results, runs, trials
+from evald.store.tables import incidents, outbox, results, runs
 
 WORST_FIRST = ("fail", "error", "skipped", "flaky", "pass")
 T = TypeVar("T")
@@ -99,6 +99,4 @@ def representative_results(connection: Connection, run: Run, positions: Collecti
 
 def answer_times(connection: Connection, run: int, position: int) -> list[float]:
     """The seconds that each answered trial of a case took."""
-    c = trials.c
-    answered = select(c.duration_seconds).where(c.run == run, c.position == position, c.transcript.is_not(None))
-    return list(connection.scalars(answered.order_by(c.number)))
+    return [trial.duration_seconds for trial in trials_of(connection, run, position) if trial.answer]

@@ -116,6 +116,7 @@ trials = Table(
     Column("model", Text),
     _required("tokens", BigInteger),
     _required("judge_tokens", BigInteger),
+    Column("today", Text),
     _required("case_version", Text),
     _required("target_version", Text),
     _required("verdicts", Json),

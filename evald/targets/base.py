@@ -3,6 +3,7 @@
 import inspect
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
@@ -95,6 +96,14 @@ class Target(ConfigModel):
 
     async def reported_model(self, http: "HttpClient") -> str | None:
         """Ask the target which model it uses, without running it."""
+        return None
+
+    def why_turns_arrive_alone(self) -> str | None:
+        """Why the target can't tell that a conversation's turns belong together, if it can't."""
+        return None
+
+    def code_location(self, config_folder: Path) -> tuple[str | None, Path] | None:
+        """The interpreter and the folder of its Python code, which a case's own `checks` share."""
         return None
 
     def headers_for(self, url: str) -> dict[str, str]:

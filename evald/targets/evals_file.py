@@ -10,6 +10,7 @@ from evald.checks.totals import CheckTotals
 from evald.concurrency import deadline, uninterrupted
 from evald.errors import NoVerdict
 from evald.formats import read_turn
+from evald.hooks.running import warn_of_false
 from evald.records.transcript import PendingTurn, Transcript
 from evald.records.trials import Score, Trial
 from evald.subprocesses.process import Child, ChildPool, interpreter_path
@@ -34,7 +35,7 @@ def result_fields(trial: Trial) -> dict[str, Any]:
         "timed_out": trial.timed_out,
         "session_id": trial.session_id,
         "duration_seconds": trial.duration_seconds,
-        "output": transcript.output if trial.transcript else None,
+        "output": transcript.output if trial.answer else None,
         "tools_called": tuple(call.name for call in transcript.tool_calls or ()),
         "reliability_passed": totals.reliability_passed,
         "judge_passed": totals.judge_passed,
@@ -153,7 +154,8 @@ class _TrialInChild(TargetClient):
         if trial:
             result |= result_fields(trial)
         saved_context = self._saved_context if is_new_child else None
-        await self._call(child, "tear_down", what, result=result, saved_context=saved_context)
+        if await self._call(child, "tear_down", what, result=result, saved_context=saved_context):
+            warn_of_false(what, self._case.name)
 
     async def _release(self) -> None:
         child = self._child

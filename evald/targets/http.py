@@ -7,13 +7,23 @@ from pydantic import AfterValidator, Field, field_validator
 
 from evald.fields import Headers, InvalidValue
 from evald.formats import read_turn
-from evald.records.transcript import Transcript
+from evald.formats.shapes import as_text
+from evald.records.transcript import PendingTurn, Transcript
 from evald.targets.base import FormatName, Target, TargetRequest
 from evald.targets.identity import same_server
-from evald.targets.templates import check_placeholders, fill_body, fill_header, fill_url
+from evald.targets.templates import PLACEHOLDER, check_placeholders, fill_body, fill_header, fill_url
 from evald.transport.replies import parse_reply
 
 Template = AfterValidator(check_placeholders)
+
+
+def _messages(turn: PendingTurn) -> list[dict[str, str]]:
+    """The conversation so far, for a service that keeps none."""
+    messages = []
+    for earlier in turn.earlier:
+        messages.append({"role": "user", "content": earlier.input or ""})
+        messages.append({"role": "assistant", "content": "\n\n".join(filter(None, earlier.shown_texts))})
+    return [*messages, {"role": "user", "content": turn.input}]
 
 
 class HttpTarget(Target):
@@ -42,13 +52,19 @@ class HttpTarget(Target):
             "session_id": request.session_id,
             "context": request.context,
         }
-        values = default_body | {"trial_id": request.trial_id}
+        values = default_body | {"trial_id": request.trial_id, "messages": _messages(request.turn)}
         reply = await request.http.post_json(
             fill_url(self.url, values),
             default_body if self.body is None else fill_body(self.body, values),
             headers={name: fill_header(value, values) for name, value in self.headers.items()},
         )
         return read_turn(self.format, parse_reply(reply), request.turn)
+
+    def why_turns_arrive_alone(self) -> str | None:
+        sent = PLACEHOLDER.findall(as_text([self.url, self.headers, self.body]))
+        if self.body is None or not {"session_id", "trial_id", "messages"}.isdisjoint(sent):
+            return None
+        return "it is sent neither {{session_id}} nor {{messages}}"
 
     def headers_for(self, url: str) -> dict[str, str]:
         if not same_server(self.url, url):

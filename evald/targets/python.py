@@ -25,6 +25,9 @@ class PythonTarget(Target):
     format: FormatName = "evald"
     """The format of what a function returns."""
 
+    def code_location(self, config_folder: Path) -> tuple[str | None, Path]:
+        return interpreter_path(self.python, config_folder), config_folder / self.path
+
     def open(self, context: TargetContext) -> TargetClient:
         children = ChildPool(
             python=interpreter_path(self.python, context.config_folder),

@@ -10,7 +10,7 @@ from evald.formats.shapes import as_text
 from evald.suggestions import did_you_mean
 
 PLACEHOLDER = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
-PLACEHOLDER_NAMES = ("input", "session_id", "trial_id", "case", "context")
+PLACEHOLDER_NAMES = ("input", "messages", "session_id", "trial_id", "case", "context")
 HEADER_SAFE = "".join(map(chr, range(0x20, 0x7F)))
 
 

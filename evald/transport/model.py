@@ -3,6 +3,7 @@
 import json
 import os
 import ssl
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -36,7 +37,7 @@ def _unsendable(error: Exception) -> Unavailable:
 class _ModelConnection:
     """The `openai` client works out the address and the headers, and its aiohttp client carries the requests."""
 
-    def __init__(self, url: str, key: str | None, *, with_openai_headers: bool) -> None:
+    def __init__(self, url: str, key: str | None, headers: Mapping[str, str], *, with_openai_headers: bool) -> None:
         self._route = route_to(url)
         self._http = openai.DefaultAioHttpClient(
             timeout=None,
@@ -54,6 +55,7 @@ class _ModelConnection:
         for name, value in client.default_headers.items():
             if isinstance(value, str) and (with_openai_headers or name.lower() in PLAIN_HEADERS):
                 self._headers[name.lower()] = value
+        self._headers |= {name.lower(): value for name, value in headers.items()}
 
     def _url(self, path: str) -> httpx2.URL:
         if path not in self._urls:
@@ -89,19 +91,19 @@ class ModelClient:
     The `openai` client's own request methods aren't used: even its untyped `post` takes over twice the CPU time.
     """
 
-    def __init__(self, *, url: str | None, api_key: str | None) -> None:
+    def __init__(self, *, url: str | None, api_key: str | None, headers: Mapping[str, str] | None = None) -> None:
         """Bad settings don't raise here. They fail each request, so that a run reports them as its cases' errors."""
         self._connection: _ModelConnection | None = None
         self._problem = ""
         try:
-            self._connection = self._connect(url, api_key)
+            self._connection = self._connect(url, api_key, headers or {})
         except Unavailable as error:
             self._problem = str(error)
         except (ValueError, httpx2.InvalidURL) as error:
             self._problem = str(_unsendable(error))
 
     @staticmethod
-    def _connect(url: str | None, key: str | None) -> _ModelConnection:
+    def _connect(url: str | None, key: str | None, headers: Mapping[str, str]) -> _ModelConnection:
         uses_openai_variables = _uses_openai_variables(url)
         if not key and uses_openai_variables:
             key = os.environ.get("OPENAI_API_KEY", "").strip()
@@ -109,7 +111,7 @@ class ModelClient:
         if not key and not url:
             raise Unavailable("no API key: set OPENAI_API_KEY, or `api_key` in the config")
         url = url or os.environ.get("OPENAI_BASE_URL", OPENAI_URL)
-        return _ModelConnection(url, key, with_openai_headers=uses_openai_variables)
+        return _ModelConnection(url, key, headers, with_openai_headers=uses_openai_variables)
 
     async def post(self, path: str, body: dict[str, Any]) -> Any:
         """POST to a path under the server's URL. Raises NoVerdict for anything but a 2xx reply in JSON."""

@@ -38,10 +38,26 @@ def nested_too_deeply(value: Any) -> bool:
     return True
 
 
-def load_json(text: str) -> Any:
-    """Parse JSON. Raises ValueError for what isn't JSON, or is nested too deeply."""
+class RepeatedKey(ValueError):
+    """A JSON object gives one key twice."""
+
+
+def _with_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found and found[key] != value:
+            raise RepeatedKey(f"it gives `{one_line(key, 40)}` twice")
+        found[key] = value
+    return found
+
+
+def load_json(text: str, *, unique_keys: bool = False) -> Any:
+    """Parse JSON. Raises ValueError for what isn't JSON, or is nested too deeply.
+
+    With `unique_keys`, so does a key with two values, of which JSON's readers take the last in silence.
+    """
     try:
-        value = json.loads(text)
+        value = json.loads(text, object_pairs_hook=_with_unique_keys if unique_keys else None)
         # Counting brackets is far cheaper than a walk, and few replies have this many.
         brackets = text.count("[") + text.count("{")
         too_deep = brackets > MAX_NESTING and nested_too_deeply(value)

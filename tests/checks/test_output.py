@@ -6,7 +6,7 @@ from tests.support.checks import verdict_of
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 
 
-def verdict(text="", usage=None, seconds=0, **keys):
+def verdict(text="Done.", usage=None, seconds=0, **keys):
     return verdict_of(keys, Transcript(text, usage=usage), seconds)
 
 
@@ -14,7 +14,6 @@ def verdict(text="", usage=None, seconds=0, **keys):
     ("checks", "good", "bad", "reason"),
     [
         ({"equals": 42}, "42\n", "420", 'should equal "42", but is "420"'),
-        ({"equals": ""}, "", "x", 'should equal ""'),
         ({"contains": ["a", "b"]}, "b a", "a B", 'should contain "b"'),
         ({"not_contains": "sorry"}, "done", "so sorry", 'should not contain "sorry"'),
         ({"matches": r"(?i)^yes\b"}, "YES.", "eyes", "should match"),
@@ -51,7 +50,7 @@ def test_a_schema_pattern_is_checked_and_gives_up_like_any_other(monkeypatch):
     output = {"json_schema": {"items": {"pattern": "^(a|aa)+$"}}}
     assert [verdict(text, output=output).passed for text in ('["aa", 1]', '["b"]')] == [True, False]
 
-    monkeypatch.setattr("evald.checks.values.REGEX_SECONDS", 0.05)
+    monkeypatch.setattr("evald.checks.json_schema.SCHEMA_SECONDS", 0.5)
     assert verdict(f'["{"a" * 80}b"]', output=output).passed is None
 
 

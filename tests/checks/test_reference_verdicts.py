@@ -10,7 +10,7 @@ from tests.support.needs import reference_rows
 
 
 def verdict_on(row):
-    return verdict_of(row["expect"], read_reply("evald", {"output": "", "tool_calls": row["calls"]}))
+    return verdict_of(row["expect"], read_reply("evald", {"output": "Done.", "tool_calls": row["calls"]}))
 
 
 def test_every_verdict_that_the_libraries_agree_on_comes_out_the_same():

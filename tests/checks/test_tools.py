@@ -16,7 +16,7 @@ def call(name, status="ok", result=None, **arguments):
 
 def check(calls, *expected, **keys):
     keys = {"expected_tool_calls": list(expected), **keys} if expected else keys
-    return verdict_of(keys, Transcript("", calls))
+    return verdict_of(keys, Transcript("Done.", calls))
 
 
 def test_a_clean_retry_satisfies_an_expectation_that_an_errored_call_did_not():
@@ -158,7 +158,7 @@ def test_a_result_fits_as_it_came_or_as_json(expected, result, passed):
 
 
 def test_an_error_that_a_tool_returns_as_text_is_clean_unless_the_target_says_how_to_tell():
-    transcript = Transcript("", [call("divide", result='{"error": "by zero"}'), call("add", result={"sum": 2})])
+    transcript = Transcript("Done.", [call("divide", result='{"error": "by zero"}'), call("add", result={"sum": 2})])
 
     assert check(transcript.tool_calls, "divide").passed
     assert [each.status for each in mark_errors(transcript, '"error"').tool_calls] == ["error", "ok"]

@@ -142,7 +142,7 @@ def test_a_text_cell_stays_text(load, text):
 
     assert (
         case.name,
-        case.check(CriteriaCheck).criteria,
+        case.check(CriteriaCheck).standard,
         case.check(OutputCheck).output.equals,
         case.context["id"],
     ) == (text,) * 4

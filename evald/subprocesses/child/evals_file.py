@@ -97,15 +97,18 @@ class LoadedEvalsFile:
         """Apply the case's scorer to the run."""
         return await self._steps_of(name).apply_scorer()
 
-    async def tear_down(self, name: str, result: dict[str, Any], saved_context: str | None = None) -> None:
-        """End the trial. `saved_context` is what `set_up` returned in another process."""
+    async def tear_down(self, name: str, result: dict[str, Any], saved_context: str | None = None) -> bool:
+        """End the trial, and say whether its teardown returned False.
+
+        `saved_context` is what `set_up` returned in another process.
+        """
         steps = self._steps_of(name)
         self.pending_teardown = None
         if saved_context:
             steps.context = pickle.loads(base64.b64decode(saved_context))
         fields = {**UNFINISHED, **result, "response": steps.response, "score": steps.score}
         fields["tools_called"] = tuple(fields["tools_called"])
-        await steps.tear_down(SimpleNamespace(name=name, tags=steps.case.tags, **fields))
+        return await steps.tear_down(SimpleNamespace(name=name, tags=steps.case.tags, **fields))
 
     async def abandon(self) -> None:
         """Run the teardown that is pending, as the process is about to end."""

@@ -11,12 +11,7 @@ from typing import Any
 
 from . import frameworks
 from .frameworks.base import Emit, Prompt
-
-
-def _named_by(function: Any, offered: dict[str, Any], *, skip: int = 0) -> dict[str, Any]:
-    """Those of the offered arguments that the function has a parameter for."""
-    parameters = list(inspect.signature(function).parameters)[skip:]
-    return {name: offered[name] for name in parameters if name in offered}
+from .loading import named_arguments
 
 
 def _with_format(result: Any) -> dict[str, Any]:
@@ -28,6 +23,14 @@ def _with_format(result: Any) -> dict[str, Any]:
 
 async def _with_format_later(result: Awaitable[Any]) -> dict[str, Any]:
     return _with_format(await result)
+
+
+def _if_false(result: Any) -> bool | None:
+    return False if result is False else None
+
+
+async def _if_false_later(result: Awaitable[Any]) -> bool | None:
+    return _if_false(await result)
 
 
 class LoadedTarget:
@@ -48,17 +51,16 @@ class LoadedTarget:
             prompt = Prompt(input, session_id, user_id, context)
             result = self._adapter.run(self._loaded, prompt, self._emit if stream else None)
         else:
-            arguments = _named_by(self._loaded, {"session_id": session_id, "context": context}, skip=1)
+            offered = {"session_id": session_id, "context": context}
+            after_input = list(inspect.signature(self._loaded).parameters)[1:]
+            arguments = {name: offered[name] for name in after_input if name in offered}
             result = self._loaded(input, **arguments)
         return _with_format_later(result) if inspect.isawaitable(result) else _with_format(result)
 
     def call_hook(self, facts: dict[str, Any]) -> Any:
-        """Call it as a hook, with the facts that it names."""
-        parameters = inspect.signature(self._loaded).parameters.values()
-        takes_any = any(parameter.kind == inspect.Parameter.VAR_KEYWORD for parameter in parameters)
-        arguments = facts if takes_any else _named_by(self._loaded, facts)
-        result = self._loaded(**arguments)
-        return result if inspect.isawaitable(result) else None
+        """Call it as a hook, with the facts that it names. Of its result, only False is passed on."""
+        result = self._loaded(**named_arguments(self._loaded, facts))
+        return _if_false_later(result) if inspect.isawaitable(result) else _if_false(result)
 
     def tool_names(self) -> list[str] | None:
         """Its tools, if it can list them."""

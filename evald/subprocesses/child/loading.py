@@ -1,10 +1,11 @@
-"""Imports the user's code."""
+"""Imports the user's code, and finds out what its functions take."""
 
 from __future__ import annotations
 
 import functools
 import importlib
 import importlib.util
+import inspect
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -15,6 +16,14 @@ def import_object(reference: str) -> Any:
     """The object that `module:name` refers to."""
     module, _, name = reference.partition(":")
     return functools.reduce(getattr, name.split("."), importlib.import_module(module))
+
+
+def named_arguments(function: Any, offered: dict[str, Any]) -> dict[str, Any]:
+    """Those of the offered arguments that the function has a parameter for, or all of them if it takes `**`."""
+    parameters = inspect.signature(function).parameters
+    if any(parameter.kind == inspect.Parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return offered
+    return {name: offered[name] for name in parameters if name in offered}
 
 
 def import_file(file: str) -> ModuleType:

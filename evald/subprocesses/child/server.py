@@ -12,6 +12,7 @@ import sys
 import threading
 from typing import Any
 
+from .checks import CheckFunctions
 from .evals_file import LoadedEvalsFile
 from .exceptions import describe_exception
 from .frameworks import secrets_of
@@ -31,7 +32,8 @@ class ChildServer:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         self._requests: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
-        self._loaded: LoadedTarget | LoadedTools | LoadedEvalsFile | None = None
+        # Its public methods are the actions.
+        self._loaded: object = None
         self._tasks = TaskRunner(self._has_pending_teardown)
         self._agents: list[Any] = []
         self._reported_keys: set[str] = set()
@@ -89,6 +91,7 @@ class ChildServer:
         object: str | None = None,
         evals_file: str | None = None,
         tools: dict[str, str] | None = None,
+        service: str | None = None,
     ) -> None:
         sys.path[:0] = paths
 
@@ -105,6 +108,12 @@ class ChildServer:
         elif object:
             self._agents = [import_object(object)]
             self._loaded = LoadedTarget(self._agents[0], emit)
+        elif service == "find_schema_error":
+            from .schemas import SchemaValidator
+
+            self._loaded = SchemaValidator()
+        else:
+            self._loaded = CheckFunctions()
 
 
 def serve() -> None:

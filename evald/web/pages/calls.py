@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from evald.checks.values import argument_differences, result_difference
+from evald.config.placeholders import fill_definition
 from evald.errors import NoVerdict
 from evald.formats.shapes import as_text
 from evald.records.transcript import ToolCall
 from evald.records.trials import Trial
-from evald.runner.trial_ids import fill_trial_id
 
 MAX_CALLS = 100
 # An entry of a stored case: {"name"}, and perhaps "arguments", "result" and "times".
@@ -95,7 +95,7 @@ def _actual_line(call: ToolCall, entries: Sequence[Entry], at_fault: set[str], d
 
 def calls_of(case: dict[str, Any], trial: Trial) -> CallComparison:
     """A trial's calls beside those that the stored case expects."""
-    entries = _entries(fill_trial_id(case, trial.trial_id))
+    entries = _entries(fill_definition(case, trial.trial_id, trial.day))
     detail = next((verdict.detail for verdict in trial.verdicts if verdict.check == "tools"), {})
     # Only a tool that the stored verdict names is compared again, so the page can't contradict that verdict.
     at_fault = {*detail.get("unmet", ()), *detail.get("wrong_arguments", ())}

@@ -126,6 +126,7 @@ def upgrade() -> None:
         _rebuild_sqlite_indexes()
     _add_case_identities()
     _key_histories_by_identity()
+    op.add_column("evald_trials", sa.Column("today", sa.Text()))
 
 
 def _rename_tables_and_columns() -> None:

@@ -107,7 +107,8 @@ class CaseSteps:
         self.score = score
         return described
 
-    async def tear_down(self, result: Any) -> None:
-        """Run the case's teardown. `result` has the fields of Agno's CaseResult."""
-        if self.case.teardown:
-            await _call_hook(self.case.teardown, self.context, result)
+    async def tear_down(self, result: Any) -> bool:
+        """Run the case's teardown, and say whether it returned False. `result` has the fields of Agno's CaseResult."""
+        if not self.case.teardown:
+            return False
+        return await _call_hook(self.case.teardown, self.context, result) is False

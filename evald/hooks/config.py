@@ -1,4 +1,4 @@
-"""A setup or teardown step."""
+"""The keys of a setup, a teardown or a check of the user's own."""
 
 import shlex
 from typing import Annotated, Any, Self
@@ -26,7 +26,7 @@ class Hook(ConfigModel):
     command: Annotated[tuple[Argument, ...], Field(min_length=1), BeforeValidator(_argv)] | None = None
     """A program and its arguments. It runs with no shell, in the folder of the file that names it."""
     url: str | None = None
-    """A URL that gets a POST, and must answer 2xx."""
+    """A URL that gets a POST of JSON, and must answer 2xx."""
     python: Reference | None = None
     """A function, as `module:name`, which runs in a child process."""
     timeout_seconds: Seconds = 120

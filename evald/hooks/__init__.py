@@ -1,0 +1,1 @@
+"""Users' functions, commands and URLs, which run as setups, teardowns and checks."""
