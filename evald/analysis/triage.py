@@ -175,7 +175,7 @@ class _Triage:
 
     async def _try_all(self, names: Sequence[str]) -> None:
         environment = self._project.environment_of(self._suite)
-        alone = [name for name in names if self._to_try[name].has_hooks]
+        alone = [name for name in names if self._to_try[name].runs_alone]
         unended = await self._database.read(unended_runs)
         running = [run for run in unended if run.state == "running" and run.environment == self._run.environment]
         try:
@@ -184,7 +184,7 @@ class _Triage:
             if running and (alone or environment.setup or environment.teardown):
                 raise NoVerdict(f"run {running[0].id[:8]} is using the environment, and hooks would disturb it")
             async with prepared_environment(self._runner):
-                await _in_parallel([name for name in names if not self._to_try[name].has_hooks], self._try, WORKERS)
+                await _in_parallel([name for name in names if not self._to_try[name].runs_alone], self._try, WORKERS)
                 await _in_parallel(alone, self._try, 1)
         except NoVerdict as error:
             for name in names:

@@ -19,6 +19,15 @@ def _one_as_text(criteria: tuple[str, ...], dump: SerializerFunctionWrapHandler)
     return criteria[0] if len(criteria) == 1 else dump(criteria)
 
 
+def criteria_of(definition: dict[str, Any]) -> list[str]:
+    """Every criterion of a stored case, those of its turns first."""
+    found = []
+    for keys in (*definition.get("turns", ()), definition):
+        criteria = keys.get("criteria") or []
+        found += [criteria] if isinstance(criteria, str) else criteria
+    return found
+
+
 class CriteriaCheck(JudgedCheck):
     """Has the judge decide whether the answer meets criteria that are written in words."""
 

@@ -122,6 +122,15 @@ class CaseConfig(WithChecks):
         return bool(self.setup or self.teardown)
 
     @property
+    def shared_session(self) -> str | None:
+        """For a case in code, the `session_id` that makes it one turn of a conversation with other cases."""
+        return None
+
+    @property
+    def runs_alone(self) -> bool:
+        return self.has_hooks or self.shared_session is not None
+
+    @property
     def has_scorer(self) -> bool:
         return False
 
@@ -172,6 +181,7 @@ class PartsInCode(ConfigModel):
     # The name of the scorer's class, and what it is given to compare with.
     scorer: str | None = None
     expected: Any = None
+    shared_session: str | None = None
 
 
 class CaseInCode(CaseConfig):
@@ -187,6 +197,10 @@ class CaseInCode(CaseConfig):
     @property
     def has_hooks(self) -> bool:
         return self.agno.hooks or super().has_hooks
+
+    @property
+    def shared_session(self) -> str | None:
+        return self.agno.shared_session
 
     @property
     def has_scorer(self) -> bool:

@@ -23,7 +23,7 @@ from evald.runner.resources import RunResources
 from evald.runner.trial import TrialRunner
 from evald.runner.trial_ids import new_session_id
 from evald.subprocesses.child.frameworks import secrets_of
-from evald.subprocesses.child.frameworks.agno_cases import agent_of, describe_case
+from evald.subprocesses.child.frameworks.agno_cases import agent_of, describe_case, with_defaults
 from evald.subprocesses.process import OnEvent
 from evald.transport.http import HttpClient
 
@@ -36,18 +36,19 @@ class CaseRun:
 
     def __init__(self, case: Case, *, default_timeout: float, judge_model: object) -> None:
         keys = describe_case(case)
-        if case.timeout_seconds is None:
+        self._fields = with_defaults(case)
+        if self._fields.timeout_seconds is None:
             keys["timeout_seconds"] = default_timeout
         self.case = case
         self.config = make_case(f"The case {case.name!r}", keys, CaseInCode)
         try:
-            self._judge = judge_config(case.judge_model or judge_model) if self.config.needs_judge else None
+            self._judge = judge_config(self._fields.judge_model or judge_model) if self.config.needs_judge else None
         except BadArgument as error:
             raise BadArgument(f"The case {case.name!r}: {error}.") from None
         redact.register(secrets_of(agent_of(case)))
         ids = self.config.agent_ids
         # The same object goes to teardown, to `on_case_end` and to the caller.
-        self.result = CaseResult(case.name, case.tags, ids.get("agent"), ids.get("team"))
+        self.result = CaseResult(case.name, self._fields.tags, ids.get("agent"), ids.get("team"))
         self._trial: Trial | None = None
         self._teardown_failure: str | None = None
         # By the name of the `on_...` hook.
@@ -72,7 +73,7 @@ class CaseRun:
 
     async def run(self, http: HttpClient, on_event: OnEvent | None, on_run_event: CaseHook | None) -> None:
         """Give the case one attempt, as a suite of its own."""
-        self.result.session_id = self.case.session_id or new_session_id()
+        self.result.session_id = self._fields.session_id or new_session_id()
         listener = partial(self.call_hook, "on_run_event", on_run_event) if on_run_event else None
         client = InProcessClient(self.case, self.result, listener)
         suite = Suite(

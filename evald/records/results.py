@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from evald.records.json_model import JsonModel, JsonNumber
+from evald.records.json_model import JsonModel, JsonNumber, is_none
+from evald.records.transcript import CallStatus, Ending
 from evald.records.trials import ErrorSource, Trial
 
 CaseStatus = Literal["pass", "fail", "error", "skipped", "flaky"]
@@ -66,6 +67,32 @@ class VerdictReport(JsonModel):
     reason: str
     score: JsonNumber | None
     detail: dict[str, Any] = Field(description="Its keys depend on the check.")
+    turn: int | None = Field(default=None, exclude_if=is_none, description="From 1, if it is about one turn alone.")
+
+
+class CallReport(JsonModel):
+    """One tool call of a turn."""
+
+    model_config = ConfigDict(from_attributes=True)
+
+    name: str
+    arguments: Any
+    status: CallStatus
+    result: Any
+    member: str | None = Field(description="The team member that made it.")
+
+
+class TurnReport(JsonModel):
+    """One turn of a conversation. A key with nothing to say is absent."""
+
+    input: str | None = Field(description="Null in results that were stored without it.")
+    output: str
+    tool_calls: list[CallReport] | None = Field(description="Null if the reply doesn't show them.")
+    interim_texts: list[str] | None = Field(default=None, exclude_if=is_none, description="Shown before the answer.")
+    reasoning: str | None = Field(default=None, exclude_if=is_none)
+    hidden_calls: str | None = Field(default=None, exclude_if=is_none, description="Why there may be more calls.")
+    ends: Ending | None = Field(default=None, exclude_if=is_none, description="Absent if it was answered.")
+    end_reason: str | None = Field(default=None, exclude_if=is_none)
 
 
 class OutcomeReport(JsonModel):
@@ -93,6 +120,7 @@ class CaseReport(OutcomeReport):
     passed: bool = Field(description="Whether its status is `pass` or `flaky`.")
     attempts: int = Field(description="Over all of its trials, retries included.")
     output: str | None
+    turns: list[TurnReport] = Field(default_factory=list, description="The conversation, as far as it got.")
     session_id: str | None
     tools_called: list[str]
     missing_tool_calls: list[str]

@@ -2,7 +2,21 @@
 
 from evald.checks.tools import ToolFindings
 from evald.checks.totals import CheckTotals
-from evald.records.results import CaseDetail, CaseReport, VerdictReport
+from evald.records.results import CaseDetail, CallReport, CaseReport, TurnReport, VerdictReport
+from evald.records.transcript import Transcript
+
+
+def _turn_report(turn: Transcript) -> TurnReport:
+    return TurnReport(
+        input=turn.input,
+        output=turn.output,
+        tool_calls=None if turn.tool_calls is None else [CallReport.model_validate(call) for call in turn.tool_calls],
+        interim_texts=[interim.text for interim in turn.interim_texts] or None,
+        reasoning=turn.reasoning or None,
+        hidden_calls=turn.hidden_calls,
+        ends=None if turn.ends == "answered" else turn.ends,
+        end_reason=turn.end_reason,
+    )
 
 
 def case_report(result: CaseDetail) -> CaseReport:
@@ -10,7 +24,7 @@ def case_report(result: CaseDetail) -> CaseReport:
     outcome = result.outcome
     trial = result.trial
     transcript = trial.transcript if trial else None
-    calls = transcript.tool_calls if transcript else None
+    calls = transcript.seen_calls if transcript else ()
     verdicts = trial.verdicts if trial else ()
     tools = ToolFindings.of(verdicts)
     totals = CheckTotals.of(verdicts)
@@ -26,13 +40,14 @@ def case_report(result: CaseDetail) -> CaseReport:
         trials=outcome.trials,
         trials_passed=outcome.trials_passed,
         attempts=outcome.attempts,
-        output=transcript.output if transcript else None,
+        output=trial.answer.output if trial and trial.answer else None,
+        turns=[_turn_report(turn) for turn in transcript.each_turn] if transcript else [],
         model=outcome.model,
         session_id=trial.session_id if trial else None,
         duration_seconds=result.duration_seconds,
         input_tokens=outcome.input_tokens,
         output_tokens=outcome.output_tokens,
-        tools_called=[call.name for call in calls or ()],
+        tools_called=[call.name for call in calls],
         missing_tool_calls=tools.missing,
         unexpected_tool_calls=tools.unexpected,
         reliability_passed=totals.reliability_passed,

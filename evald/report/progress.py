@@ -11,7 +11,7 @@ from rich.text import Text
 from evald.config.case import CaseConfig
 from evald.formats.shapes import as_text
 from evald.records.results import CaseDetail
-from evald.records.transcript import ToolCall
+from evald.records.transcript import ToolCall, Transcript
 from evald.records.trials import Verdict
 from evald.redact import one_line, preview, sanitize, split_before_secret
 from evald.report.observer import Observer
@@ -21,6 +21,7 @@ from evald.report.text import plain, status_text
 MAX_CASES_SHOWN = 200
 MAX_RESPONSE_CHARACTERS = 600
 MAX_CALLS_SHOWN = 12
+MAX_TURNS_SHOWN = 12
 # For -v. Laying out a panel of megabytes takes a minute, in which the run can't even be cancelled.
 MAX_PANEL_CHARACTERS = 50_000
 MAX_PANEL_CALLS = 200
@@ -51,6 +52,32 @@ def _panel_text(text: str) -> Text:
     left_out = len(text) - MAX_PANEL_CHARACTERS
     note = f"\nand {left_out} more characters" if left_out > 0 else ""
     return plain(text[:MAX_PANEL_CHARACTERS]) + plain(note, "dim")
+
+
+def _response_label(turn: Transcript) -> str:
+    return "Response" if turn.ends == "answered" else f"Response ({turn.ends.replace('_', ' ')})"
+
+
+def _labelled(label: str, text: str) -> Text:
+    return plain(f"{label}: ", "dim") + plain(one_line(text, MAX_RESPONSE_CHARACTERS) or "(empty)")
+
+
+def _conversation_lines(transcript: Transcript) -> list[Text]:
+    """A few lines for each turn. A case of one turn has its input in its file, so that is left out."""
+    turns = transcript.each_turn
+    lines = []
+    if len(turns) > MAX_TURNS_SHOWN:
+        lines.append(plain(f"{len(turns) - MAX_TURNS_SHOWN} earlier turns", "dim"))
+    for number, turn in list(enumerate(turns, 1))[-MAX_TURNS_SHOWN:]:
+        calls = turn.seen_calls
+        if transcript.turns:
+            lines.append(_labelled(f"Turn {number}", turn.input or ""))
+        own = [_labelled("Said", interim.text) for interim in turn.interim_texts[:MAX_CALLS_SHOWN]]
+        own.append(_labelled(_response_label(turn), turn.output))
+        own += [plain("Tool: ", "dim") + call_line(call, 80) for call in calls[:MAX_CALLS_SHOWN]]
+        own += _calls_left_out(calls, MAX_CALLS_SHOWN)
+        lines += [Text("  ") + line for line in own] if transcript.turns else own
+    return lines
 
 
 def verdict_line(verdict: Verdict) -> Text:
@@ -113,14 +140,7 @@ class CompactProgress(Observer):
         if self._shown >= MAX_CASES_SHOWN or (result.outcome.status == "pass" and not self._shows_passes):
             return
         self._shown += 1
-        lines: list[Text] = []
-        if transcript := result.trial and result.trial.transcript:
-            calls = transcript.tool_calls or ()
-            lines.append(
-                plain("Response: ", "dim") + plain(one_line(transcript.output, MAX_RESPONSE_CHARACTERS) or "(empty)")
-            )
-            lines += [plain("Tool: ", "dim") + call_line(call, 80) for call in calls[:MAX_CALLS_SHOWN]]
-            lines += _calls_left_out(calls, MAX_CALLS_SHOWN)
+        lines = _conversation_lines(result.trial.transcript) if result.trial and result.trial.transcript else []
         body = Text("\n").join(Text("  ") + line for line in lines + _verdict_lines(result))
         self._console.print(Text("\n").join([_heading(result), body, Text()]), soft_wrap=True)
 
@@ -165,13 +185,23 @@ class VerboseProgress(Observer):
         self._end_stream()
         self._console.rule(plain(case.name if number == 1 else f"{case.name}, trial {number}", "bold"))
         if number == 1:
-            self._panel("Message", _panel_text("\n\n".join(case.input)))
+            self._panel("Message", _panel_text(case.input[0]))
+
+    def _show_turn(self, turn: Transcript) -> None:
+        if turn.reasoning:
+            self._panel("Reasoning", _panel_text(turn.reasoning))
+        if turn.interim_texts:
+            self._panel("Before the Response", _panel_text("\n\n".join(each.text for each in turn.interim_texts)))
+        if calls := turn.tool_calls:
+            lines = [call_line(call, 2000) for call in calls[:MAX_PANEL_CALLS]]
+            self._panel("Tool Calls", Group(*lines, *_calls_left_out(calls, MAX_PANEL_CALLS)))
+        self._panel(_response_label(turn), _panel_text(turn.output or "(empty)"))
 
     def case_stored(self, result: CaseDetail) -> None:
         self._end_stream()
         if transcript := result.trial and result.trial.transcript:
-            if calls := transcript.tool_calls:
-                lines = [call_line(call, 2000) for call in calls[:MAX_PANEL_CALLS]]
-                self._panel("Tool Calls", Group(*lines, *_calls_left_out(calls, MAX_PANEL_CALLS)))
-            self._panel("Response", _panel_text(transcript.output or "(empty)"))
+            for number, turn in enumerate(transcript.each_turn, 1):
+                if number > 1:
+                    self._panel(f"Message {number}", _panel_text(turn.input or ""))
+                self._show_turn(turn)
         self._panel("Verdicts", Group(_heading(result), *_verdict_lines(result)))

@@ -85,7 +85,7 @@ class CaseRunner:
         alone: dict[str, list[QueuedCase]] = defaultdict(list)
         # Each target has a queue, which is taken from its end.
         for item in reversed(items):
-            queues = alone if item.case.has_hooks or self.observer.one_at_a_time else together
+            queues = alone if item.case.runs_alone or self.observer.one_at_a_time else together
             queues[self._resources.suite.target_name(item.case)].append(item)
         async with asyncio.TaskGroup() as workers:
             for queue in together.values():

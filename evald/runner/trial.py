@@ -19,6 +19,7 @@ from evald.runner.attempts import Attempts
 from evald.runner.budget import BudgetTracker
 from evald.runner.grading import Answer, Grader, after_failed_hook
 from evald.runner.resources import OpenTarget, RunResources
+from evald.runner.trial_ids import new_session_id
 from evald.subprocesses.process import OnEvent
 from evald.targets.client import TargetClient
 
@@ -61,16 +62,46 @@ class TrialRunner:
     on_event: OnEvent | None = None
     # Called with the trial's id before a setup, and with None after its teardown.
     mark_teardown_pending: Callable[[CaseConfig, str | None], Awaitable[None]] = _track_nothing
+    # By case name and number: trials that were made as turns of a conversation, and that no one has asked for yet.
+    _ahead: dict[tuple[str, int], Trial] = field(default_factory=dict)
 
     async def run(self, case: CaseConfig, number: int, permit: Permit | None = None) -> Trial:
         """Run one trial. A fault of the target, the judge or a hook makes it an `error`, and isn't raised.
 
         The caller has taken the first attempt from the budget.
         """
-        target = self.resources.target_for(case)
-        permit = permit or await Permit.take(target)
-        answer = Answer(attempts=0)
-        today = self.resources.suite.day_of(answer.started_at)
+        permit = permit or await Permit.take(self.resources.target_for(case))
+        if case.shared_session is None:
+            return await self._run_one(case, number, permit)
+        permit.release()
+        if (case.name, number) not in self._ahead:
+            await self._run_conversation(case, number)
+        return self._ahead.pop((case.name, number))
+
+    async def _run_conversation(self, case: CaseConfig, number: int) -> None:
+        """Run all the cases that share the case's session, in their file's order and in one new session."""
+        members = {
+            each.name: each
+            for each in self.resources.suite.cases
+            if (each.target, each.shared_session) == (case.target, case.shared_session)
+        }
+        members[case.name] = case
+        session_id = new_session_id()
+        problem = None
+        for member in members.values():
+            permit = await Permit.take(self.resources.target_for(member))
+            trial = await self._run_one(member, number, permit, session_id=session_id, problem=problem)
+            self._ahead[member.name, number] = trial
+            if trial.answer is None and problem is None:
+                problem = f"`{member.name}`, an earlier turn of its session, got no answer: {trial.reason}"
+
+    async def _run_one(
+        self, case: CaseConfig, number: int, permit: Permit, *, session_id: str | None = None, problem: str | None = None
+    ) -> Trial:
+        """With a `problem`, the trial is an `error`, and nothing is asked."""
+        suite = self.resources.suite
+        answer = Answer(attempts=0, session_id=session_id, problem=problem or suite.case_errors.get(case.name))
+        today = suite.day_of(answer.started_at)
         try:
             case = case_for_trial(case, answer.trial_id, today)
         except NoVerdict as error:
@@ -79,7 +110,7 @@ class TrialRunner:
         if answer.problem:
             permit.release()
             return await grader.grade(number)
-        client = target.client.for_trial(case)
+        client = self.resources.target_for(case).client.for_trial(case)
         if case.teardown:
             await self.mark_teardown_pending(case, answer.trial_id)
         trial = None
@@ -156,6 +187,7 @@ class TrialRunner:
             client=client,
             timeout=grader.case.timeout_seconds or self.timeout_seconds or settings.timeout_seconds,
             on_event=self.on_event,
+            session_id=grader.answer.session_id,
         )
         await attempts.run(settings.retry, self.budget_tracker)
 

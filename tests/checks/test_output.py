@@ -1,6 +1,6 @@
 import pytest
 
-from evald.records.transcript import Transcript, Usage, join_turns
+from evald.records.transcript import InterimText, ToolCall, Transcript, Usage, join_turns
 from tests.support.checks import verdict_of
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
@@ -58,3 +58,73 @@ def test_a_conversation_with_a_turn_of_unknown_usage_cannot_pass_a_token_limit()
     joined = join_turns([Transcript("a"), Transcript("b", usage=Usage(1, 1))])
 
     assert verdict(usage=joined.usage, max_tokens=5).passed is None
+
+
+@pytest.mark.parametrize(
+    ("wanted", "written"),
+    [
+        ("café", "cafe\u0301"),
+        ("cafe\u0301", "café"),
+        ("10 km", "10\u202fkm"),
+        ("demo:core", "demo:\u200bco\u00adre"),
+        ('I can\'t say "no"', "I can’t say “no”"),
+        ("I can’t", "I can't"),
+        ("e-mail", "e\u2011mail"),
+    ],
+)
+def test_every_text_rule_sees_through_characters_that_look_the_same(wanted, written):
+    for rule in ("equals", "contains", "contains_any", "matches"):
+        assert verdict(written, output={rule: wanted}).passed, rule
+    for rule in ("not_contains", "not_matches"):
+        assert verdict(written, output={rule: wanted}).passed is False, rule
+
+
+@pytest.mark.parametrize("rule", [{"not_contains": "’"}, {"not_matches": "[‘’]"}, {"not_matches": r"n\u2019t"}])
+def test_a_rule_about_odd_characters_means_those_characters(rule):
+    assert verdict("I can't", output=rule).passed
+    assert verdict("I can’t", output=rule).passed is False
+
+
+def test_letter_case_matters_unless_it_is_ignored():
+    rules = {"equals": "straße", "contains": "STRASS", "contains_any": ["x", "str"], "matches": "^stra"}
+
+    for rule, wanted in rules.items():
+        assert verdict("Strasse", output={rule: wanted}).passed is False
+        assert verdict("Strasse", output={rule: wanted, "ignore_case": True}).passed
+    assert verdict("Strasse", output={"not_matches": "^stra", "ignore_case": True}).passed is False
+
+
+def test_each_list_of_contains_any_needs_one_text():
+    rules = {"contains_any": [["a", "b"], ["c"]]}
+
+    assert verdict("b c", output=rules).passed
+    assert verdict("a b", output=rules).reason == 'the output should contain one of ["c"], but is "a b"'
+
+
+@pytest.mark.parametrize("blank", ["", " \n", "\u200b\u00a0"])
+@pytest.mark.parametrize("rules", [{"not_contains": "x"}, {"matches": ".*"}, {"equals": ""}])
+def test_a_blank_answer_passes_no_output_check(blank, rules):
+    found = verdict_of({"output": rules}, Transcript(blank, [ToolCall("t", {})]))
+
+    assert (found.passed, found.reason) == (False, "the answer is blank")
+
+
+def test_words_beside_a_last_call_are_no_answer():
+    assert verdict_of({"output": {"not_contains": "x"}}, Transcript("Looking.", ends="unanswered")).passed is False
+
+
+def test_banned_texts_are_looked_for_in_all_that_was_shown_and_not_in_reasoning():
+    first = Transcript("One moment.", interim_texts=[InterimText("Card 4111")], reasoning="secret")
+    conversation = join_turns([first, Transcript("Done.")])
+
+    assert verdict_of({"output": {"not_contains": "secret"}}, conversation).passed
+    assert verdict_of({"output": {"contains": "moment"}}, conversation).passed is False
+    reason = verdict_of({"output": {"not_matches": r"\d{4}"}}, conversation).reason
+    assert reason == r'a text before the answer in turn 1 should not match "\\d{4}"'
+
+
+@pytest.mark.parametrize("keys", [{"max_seconds": 5}, {"forbidden_tool_calls": ["delete"]}])
+def test_an_agent_that_said_and_did_nothing_passes_no_case(keys):
+    assert verdict_of(keys, Transcript("", [])).passed is False
+    assert verdict_of(keys, Transcript("")).passed is None
+    assert verdict_of(keys, Transcript("", [ToolCall("t", {})])).passed

@@ -205,3 +205,56 @@ def test_thousands_of_entries_are_not_each_compared_with_every_call():
 def test_an_order_with_nothing_to_apply_to_is_refused():
     with pytest.raises(ValueError, match="no `expected_tool_calls` to order"):
         check([], order_matters=True, expected_tool_call_arguments={"a": {}, "b": {}})
+
+
+def test_a_glob_forbids_every_tool_that_it_fits():
+    assert check([call("undelete_order")], forbidden_tool_calls=["delete_*"]).passed
+    found = check([call("delete_order", "requested")], forbidden_tool_calls=["delete_*"])
+    assert (found.passed, found.detail["forbidden"]) == (False, ["delete_order"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "passed"),
+    [
+        ({"order": 8, "to": {"bank": "Nord"}}, True),
+        ({"to": {"bank": "Nord"}}, True),
+        ({"order": 7, "to": {"bank": "Nord"}, "why": "x"}, False),
+        ({"order": "7", "to": {"bank": "NORD ", "city": "Oslo"}}, False),
+        ('{"order": 7', None),
+    ],
+)
+def test_forbidden_arguments_are_found_in_any_spelling(arguments, passed):
+    forbidden = [{"name": "refund", "arguments": {"order": 7, "to": {"bank": "Nord"}}}]
+
+    assert check([ToolCall("refund", arguments)], forbidden_tool_calls=forbidden).passed is passed
+
+
+def test_exact_arguments_allows_no_other():
+    entry = {"name": "refund", "arguments": {"order": 7, "why": {"$optional": "x"}}, "exact_arguments": True}
+
+    assert check([call("refund", order=7)], entry).passed
+    assert check([call("refund", order=7, force=True)], entry).reason == "refund: force: expected none, got true"
+    assert check([call("now", zone="UTC")], {"name": "now", "exact_arguments": True}).passed is False
+
+
+def test_arguments_that_only_look_alike_are_spelled_out():
+    reason = check([call("find", city="Zu\u0308rich")], {"name": "find", "arguments": {"city": "Zürich"}}).reason
+
+    assert reason == r'find: city: expected "Z\u00fcrich", got "Zu\u0308rich"'
+
+
+@pytest.mark.parametrize(
+    ("keys", "passed"),
+    [
+        ({"expected_tool_calls": ["search"]}, True),
+        ({"expected_tool_calls": ["refund"]}, None),
+        ({"expected_tool_calls": [{"name": "search", "times": 1}]}, None),
+        ({"expected_tool_calls": ["search"], "exact_match": True}, None),
+        ({"forbidden_tool_calls": ["refund"]}, None),
+        ({"forbidden_tool_calls": ["search"]}, False),
+    ],
+)
+def test_where_calls_may_be_hidden_only_what_was_seen_decides(keys, passed):
+    transcript = Transcript("Done.", [call("search")], hidden_calls="a part is unknown")
+
+    assert verdict_of(keys, transcript).passed is passed

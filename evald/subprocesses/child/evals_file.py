@@ -5,11 +5,12 @@ from __future__ import annotations
 import asyncio
 import base64
 import pickle
+from collections import Counter
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from . import frameworks
-from .frameworks.agno_cases import ADAPTER, CaseSteps, agent_of, describe_case, is_case
+from .frameworks.agno_cases import ADAPTER, CaseSteps, agent_of, describe_case, is_case, unread_fields
 from .frameworks.base import Emit
 
 # What teardown is given when the trial didn't get to its end.
@@ -28,9 +29,10 @@ UNFINISHED = {
 
 def _describe_with_judge(case: Any) -> dict[str, Any]:
     keys = describe_case(case)
-    if case.criteria and case.judge_model is not None:
+    judge_model = getattr(case, "judge_model", None)
+    if "criteria" in keys and judge_model is not None:
         try:
-            keys["judge"] = frameworks.describe_model(case.judge_model)
+            keys["judge"] = frameworks.describe_model(judge_model)
         except ValueError as error:
             keys["judge"] = {"problem": str(error)}
     return keys
@@ -45,7 +47,9 @@ class LoadedEvalsFile:
         self._cases = list(module.CASES)
         for case in self._cases:
             if not is_case(case):
-                raise TypeError(f"CASES holds a {type(case).__name__}, which isn't a Case")
+                raise TypeError(f"CASES holds a {type(case).__name__}, which isn't a Case with a name, an input and an agent")
+        uses = Counter(getattr(case, "session_id", None) for case in self._cases)
+        self._shared_sessions = {session for session, count in uses.items() if session and count > 1}
         self._emit = emit
         self._steps: CaseSteps | None = None
         # The name of the case that has been set up, until it is torn down.
@@ -60,17 +64,29 @@ class LoadedEvalsFile:
     def _steps_of(self, name: str) -> CaseSteps:
         """A process that replaces a killed one joins the trial midway."""
         case = self._case(name)
-        if self._steps is None or self._steps.case is not case:
-            self._steps = CaseSteps(case)
+        if self._steps is None or self._steps.case.name != case.name:
+            self._steps = self._new_steps(case)
         return self._steps
+
+    def _new_steps(self, case: Any) -> CaseSteps:
+        steps = CaseSteps(case)
+        if steps.case.session_id in self._shared_sessions:
+            steps.case.session_id = None  # evald gives each repetition of the conversation a new one.
+        return steps
+
+    def _describe(self, case: Any) -> dict[str, Any]:
+        keys = _describe_with_judge(case)
+        if getattr(case, "session_id", None) in self._shared_sessions:
+            keys["agno"]["shared_session"] = str(case.session_id)
+        return {**keys, "unread_fields": unread_fields(case)}
 
     def agents(self) -> list[Any]:
         """Each agent and team of the file, once."""
         return list({id(agent): agent for agent in map(agent_of, self._cases)}.values())
 
     def describe(self) -> list[dict[str, Any]]:
-        """Every case as config, with the settings of its own judge under `judge`."""
-        return [_describe_with_judge(case) for case in self._cases]
+        """Every case as config, with the settings of its own `judge`, and its `unread_fields`."""
+        return [self._describe(case) for case in self._cases]
 
     def tool_names(self, name: str) -> list[str] | None:
         """The tools of a case's agent."""
@@ -78,7 +94,7 @@ class LoadedEvalsFile:
 
     async def set_up(self, name: str) -> str | None:
         """Start a trial. Returns a copy of the context, in case this process has to be killed before the teardown."""
-        steps = self._steps = CaseSteps(self._case(name))
+        steps = self._steps = self._new_steps(self._case(name))
         await steps.set_up()
         self.pending_teardown = name if steps.case.setup or steps.case.teardown else None
         try:

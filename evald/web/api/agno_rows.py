@@ -9,6 +9,7 @@ from pydantic import Field
 
 from evald.checks import check_class
 from evald.checks.base import EvalType
+from evald.checks.criteria import criteria_of
 from evald.checks.tools import ToolFindings
 from evald.records.json_model import JsonModel, Timestamp
 from evald.records.results import CaseDetail
@@ -60,7 +61,7 @@ class EvalRunSource:
     @property
     def output(self) -> str | None:
         trial = self.result.trial
-        return trial.transcript.output if trial and trial.transcript else None
+        return trial.answer.output if trial and trial.answer else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,9 +94,9 @@ def _reliability(sources: EvalRunSource, verdicts: Sequence[Verdict]) -> _TypedP
     case = sources.case
     trial = sources.result.trial
     findings = ToolFindings.of(verdicts)
-    names = [call["name"] for call in case.get("expected_tool_calls", ())]
+    names = [call["name"] for keys in (*case.get("turns", ()), case) for call in keys.get("expected_tool_calls", ())]
     arguments = case.get("expected_tool_call_arguments") or {}
-    calls = (trial and trial.transcript and trial.transcript.tool_calls) or ()
+    calls = trial.transcript.seen_calls if trial and trial.transcript else ()
     expected = {*names, *arguments}
     is_decided = all_passed(verdicts) is not None
     data = {
@@ -130,7 +131,8 @@ def _accuracy(sources: EvalRunSource, verdicts: Sequence[Verdict]) -> _TypedPart
 
 
 def _judged(sources: EvalRunSource, verdicts: Sequence[Verdict]) -> _TypedParts:
-    criteria = {"criteria": sources.case.get("criteria")}
+    # AgentOS has one text here.
+    criteria = {"criteria": "\n".join(criteria_of(sources.case))}
     mode = sources.case.get("judge_mode", "binary")
     data = {
         "results": _graded_results(sources, verdicts, criteria),

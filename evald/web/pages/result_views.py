@@ -6,24 +6,29 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from evald.checks.criteria import criteria_of
 from evald.records.results import Outcome
 from evald.records.runs import Run
 from evald.records.trials import Trial
 from evald.store.listings import representative_results
 from evald.store.plans import case_definitions
-from evald.web.pages.calls import CallComparison, calls_of
+from evald.web.pages.conversation import ConversationView, conversation_of
 
 
 @dataclass(frozen=True, slots=True)
 class ResultView:
-    """One result with its case, its shown trial and that trial's calls."""
+    """One result with its case, its shown trial and that trial's conversation."""
 
     run: Run
     outcome: Outcome
     # The case as it was then.
     case: dict[str, Any]
     trial: Trial | None
-    calls: CallComparison | None
+    conversation: ConversationView | None
+
+    @property
+    def criteria(self) -> list[str]:
+        return criteria_of(self.case)
 
 
 def result_views(connection: Connection, run: Run, outcomes: Sequence[Outcome]) -> list[ResultView]:
@@ -33,5 +38,5 @@ def result_views(connection: Connection, run: Run, outcomes: Sequence[Outcome]) 
     for result in representative_results(connection, run, [outcome.position for outcome in outcomes]).values():
         case = definitions.get(result.outcome.case_version, {})
         trial = result.trial
-        found.append(ResultView(run, result.outcome, case, trial, calls_of(case, trial) if trial else None))
+        found.append(ResultView(run, result.outcome, case, trial, conversation_of(case, trial) if trial else None))
     return found

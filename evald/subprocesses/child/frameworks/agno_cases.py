@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import copy
 import inspect
+from types import SimpleNamespace
 from typing import Any, Callable
 
 from .agno import AgnoAdapter
@@ -13,15 +14,39 @@ from .base import Emit
 RUN_OPTIONS = ("session_state", "dependencies", "metadata", "knowledge_filters")
 ADAPTER = AgnoAdapter()
 
+# What a `Case` class of the file's own may leave out.
+DEFAULTS: dict[str, Any] = {
+    **dict.fromkeys(("agent", "team", "timeout_seconds", "criteria", "judge_model", "expected_tool_calls")),
+    **dict.fromkeys(("setup", "teardown", "scorer", "expected", "session_id", "user_id", *RUN_OPTIONS)),
+    "tags": (),
+    "judge_mode": "binary",
+    "judge_threshold": 7,
+    "allow_additional_tool_calls": True,
+}
+
 
 def is_case(value: Any) -> bool:
     """Whether the object can be taken for a `Case`: evald's, Agno's, or the file's own."""
-    return hasattr(value, "expected_tool_calls")
+    has_agent = getattr(value, "agent", None) is not None or getattr(value, "team", None) is not None
+    return has_agent and hasattr(value, "name") and hasattr(value, "input")
+
+
+def with_defaults(case: Any) -> Any:
+    """The fields of a case, with Agno's defaults for those that its class lacks."""
+    fields = {name: getattr(case, name, default) for name, default in DEFAULTS.items()}
+    return SimpleNamespace(name=case.name, input=case.input, **fields)
+
+
+def unread_fields(case: Any) -> list[str]:
+    """The fields that a class of the file's own adds and this case fills, some of which may be meant as checks."""
+    names = getattr(case, "__dataclass_fields__", None) or getattr(case, "_fields", None) or getattr(case, "__dict__", ())
+    added = [name for name in names if name not in (*DEFAULTS, "name", "input") and not name.startswith("_")]
+    return [name for name in added if isinstance(getattr(case, name), (str, list, tuple, dict)) and getattr(case, name)]
 
 
 def agent_of(case: Any) -> Any:
     """The agent or the team that the case asks."""
-    return case.team if case.agent is None else case.agent
+    return case.team if getattr(case, "agent", None) is None else case.agent
 
 
 def _text_of(input: Any) -> str:
@@ -34,6 +59,7 @@ def _text_of(input: Any) -> str:
 
 def describe_case(case: Any) -> dict[str, Any]:
     """The case as a suite's case keys. Under `agno` is what stays in code."""
+    case = with_defaults(case)
     keys = {
         "name": case.name,
         "input": _text_of(case.input),
@@ -78,7 +104,7 @@ class CaseSteps:
     """The steps of one trial of a `Case` that run beside its agent, and what they hand on to each other."""
 
     def __init__(self, case: Any) -> None:
-        self.case = case
+        self.case = with_defaults(case)
         # What setup returned, the agent's run, and the scorer's score.
         self.context: Any = None
         self.response: Any = None
@@ -92,9 +118,9 @@ class CaseSteps:
     async def ask(self, session_id: str, emit: Emit | None, on_event: Callable[[Any], None] | None = None) -> None:
         """Run the agent. `session_id` stands in for the ids that the case doesn't set."""
         case = self.case
-        options = {key: getattr(case, key, None) or session_id for key in ("session_id", "user_id")}
+        options = {key: getattr(case, key) or session_id for key in ("session_id", "user_id")}
         for key in RUN_OPTIONS:
-            if getattr(case, key, None) is not None:
+            if getattr(case, key) is not None:
                 options[key] = _own_copy(getattr(case, key))
         self.response = await ADAPTER.run_with_options(
             agent_of(case), case.input, options, emit=emit, on_event=on_event
