@@ -21,7 +21,7 @@ def _one_as_text(criteria: tuple[str, ...], dump: SerializerFunctionWrapHandler)
 
 def criteria_of(definition: dict[str, Any]) -> list[str]:
     """Every criterion of a stored case, those of its turns first."""
-    found = []
+    found: list[str] = []
     for keys in (*definition.get("turns", ()), definition):
         criteria = keys.get("criteria") or []
         found += [criteria] if isinstance(criteria, str) else criteria

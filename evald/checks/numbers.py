@@ -26,7 +26,7 @@ NUMBER = re.compile(
 )
 # 1,234,567.8 and 1.234.567,8 and 1 234 567, or 12,34,567 as in India.
 GROUPED = re.compile(
-    r"(?P<whole>[1-9]\d*,\d{3}|[1-9]\d{0,2}([.,'_ ])\d{3}(?:\2\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3})"
+    r"(?P<whole>[1-9]\d{0,2}([.,'_ ])\d{3}(?:\2\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3}|[1-9]\d*,\d{3})"
     r"(?:(?P<mark>[.,])(?P<fraction>\d+))?"
 )
 UNGROUPED = re.compile(r"\d*[.,]?\d+")

@@ -52,7 +52,10 @@ def labelled(cases: Sequence[Case]) -> list[LabelledCase]:
     if not isinstance(cases, Sequence) or not all(map(is_case, cases)):
         raise WrongType("`cases` should be a list or a tuple of Case.")
     # `tags=("smoke")` lacks its comma, and is a text.
-    return [LabelledCase(case, plain_name(str(case.name)), [*map(str, NameList.as_list(with_defaults(case).tags))]) for case in cases]
+    return [
+        LabelledCase(case, plain_name(str(case.name)), [*map(str, NameList.as_list(with_defaults(case).tags))])
+        for case in cases
+    ]
 
 
 async def run_all(runs: Sequence[CaseRun], *, db: Any, hooks: SuiteHooks, observer: Observer) -> SuiteResult:

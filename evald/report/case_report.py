@@ -2,7 +2,7 @@
 
 from evald.checks.tools import ToolFindings
 from evald.checks.totals import CheckTotals
-from evald.records.results import CaseDetail, CallReport, CaseReport, TurnReport, VerdictReport
+from evald.records.results import CallReport, CaseDetail, CaseReport, TurnReport, VerdictReport
 from evald.records.transcript import Transcript
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import structlog
@@ -66,9 +67,9 @@ def hook_facts(run: Run) -> dict[str, str]:
 async def run_environment_hook(resources: RunResources, hook: Hook | None, stage: str, facts: dict[str, str]) -> None:
     """Run the environment's `setup` or `teardown`, if it has one. Raises HookFailed."""
     if hook:
-        folder = resources.project.folder
+        folders = [resources.project.folder, Path.cwd()]
         what = f"the environment's {stage}"
-        await run_hook(hook, what, folder=folder, http=resources.http, facts=facts | {"hook": stage})
+        await run_hook(hook, what, folders=folders, http=resources.http, facts=facts | {"hook": stage})
 
 
 class Fixtures:

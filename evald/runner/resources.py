@@ -16,7 +16,7 @@ from evald.judge.client import Judge
 from evald.judge.config import JudgeConfig
 from evald.subprocesses.process import interpreter_path
 from evald.subprocesses.shared_pools import SharedPools
-from evald.targets.base import Target
+from evald.targets.base import CodeLocation, Target
 from evald.targets.client import TargetClient, TargetContext
 from evald.transport.http import HttpClient
 from evald.transport.limits import Limits
@@ -63,21 +63,26 @@ class RunResources:
             self._judges[config] = Judge(config, backoff_seconds=self.suite.settings.retry.backoff_seconds)
         return self._judges[config]
 
+    def _code_of_target(self, case: CaseConfig) -> CodeLocation | None:
+        target = self.suite.targets.get(self.suite.target_name(case))
+        return target.code_location(self.project.folder) if target else None
+
+    def code_folders(self, case: CaseConfig) -> list[Path]:
+        """Where the functions of the case's hooks and checks are looked for. The folder of its own file is first."""
+        folders = [self.suite.folder_of(case), Path.cwd(), self.suite.file.parent, self.project.folder]
+        if code := self._code_of_target(case):
+            folders.append(code.folder)
+        return list(dict.fromkeys(folders))
+
     def site_for(self, case: CaseConfig, facts: Mapping[str, str]) -> CustomCheckSite | None:
         """Where the case's own `checks` run, if it has any."""
         if not any(check.name == CustomChecks.name for check in case.all_checks):
             return None
-        folder = self.suite.folder_of(case)
-        suite_folder = self.suite.file.parent
-        target = self.suite.targets.get(self.suite.target_name(case))
-        target_python, target_folder = (target and target.code_location(self.project.folder)) or (None, folder)
-        return CustomCheckSite(
-            folder=folder,
-            paths=list(dict.fromkeys([folder, suite_folder, target_folder, self.project.folder, Path.cwd()])),
-            python=interpreter_path(self.suite.settings.python, suite_folder) or target_python,
-            http=self.http,
-            facts=facts,
-        )
+        python = interpreter_path(self.suite.settings.python, self.suite.file.parent)
+        if python is None and (code := self._code_of_target(case)):
+            python = code.python
+        folders = self.code_folders(case)
+        return CustomCheckSite(folder=folders[0], paths=folders, python=python, http=self.http, facts=facts)
 
     async def _close(self) -> None:
         closing = [each.client.close() for each in self._targets.values()]

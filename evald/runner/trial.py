@@ -96,7 +96,13 @@ class TrialRunner:
                 problem = f"`{member.name}`, an earlier turn of its session, got no answer: {trial.reason}"
 
     async def _run_one(
-        self, case: CaseConfig, number: int, permit: Permit, *, session_id: str | None = None, problem: str | None = None
+        self,
+        case: CaseConfig,
+        number: int,
+        permit: Permit,
+        *,
+        session_id: str | None = None,
+        problem: str | None = None,
     ) -> Trial:
         """With a `problem`, the trial is an `error`, and nothing is asked."""
         suite = self.resources.suite
@@ -124,8 +130,8 @@ class TrialRunner:
         """Run the case's `setup` or `teardown`, if it has one. Raises HookFailed."""
         if hook:
             facts = self.facts | {"hook": stage, "case": case.name, "trial_id": trial_id}
-            folder = self.resources.suite.folder_of(case)
-            await run_hook(hook, f"the case's {stage}", folder=folder, http=self.resources.http, facts=facts)
+            folders = self.resources.code_folders(case)
+            await run_hook(hook, f"the case's {stage}", folders=folders, http=self.resources.http, facts=facts)
 
     async def _tear_down(
         self, case: CaseConfig, trial_id: str, client: TargetClient, trial: Trial | None

@@ -4,7 +4,7 @@ import inspect
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator
 
@@ -51,6 +51,13 @@ class TargetRequest:
     http: "HttpClient"
     # The input again, with the conversation so far.
     turn: PendingTurn
+
+
+class CodeLocation(NamedTuple):
+    """The interpreter of a target's Python code, unless it is evald's own, and the folder that it is imported from."""
+
+    python: str | None
+    folder: Path
 
 
 class Target(ConfigModel):
@@ -102,8 +109,8 @@ class Target(ConfigModel):
         """Why the target can't tell that a conversation's turns belong together, if it can't."""
         return None
 
-    def code_location(self, config_folder: Path) -> tuple[str | None, Path] | None:
-        """The interpreter and the folder of its Python code, which a case's own `checks` share."""
+    def code_location(self, config_folder: Path) -> CodeLocation | None:
+        """Where its Python code is, which a case's own `checks` share."""
         return None
 
     def headers_for(self, url: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from evald.fields import NonEmptyStr, Reference
 from evald.formats import read_turn
 from evald.records.transcript import PendingTurn, Transcript
 from evald.subprocesses.process import Child, ChildPool, interpreter_path
-from evald.targets.base import FormatName, Target
+from evald.targets.base import CodeLocation, FormatName, Target
 from evald.targets.client import Ask, Conversation, TargetClient, TargetContext
 
 
@@ -25,8 +25,8 @@ class PythonTarget(Target):
     format: FormatName = "evald"
     """The format of what a function returns."""
 
-    def code_location(self, config_folder: Path) -> tuple[str | None, Path]:
-        return interpreter_path(self.python, config_folder), config_folder / self.path
+    def code_location(self, config_folder: Path) -> CodeLocation:
+        return CodeLocation(interpreter_path(self.python, config_folder), config_folder / self.path)
 
     def open(self, context: TargetContext) -> TargetClient:
         children = ChildPool(

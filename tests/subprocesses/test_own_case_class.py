@@ -33,7 +33,7 @@ TURNS = f"""{AGENT}
         session_id: str = "chat"
         setup: object = None
 
-    CASES = [Case("one", Agent(), "one", setup=lambda: None), Case("two", Agent(), "two"), Case("three", Agent(), "three")]
+    CASES = [Case("one", Agent(), "one", setup=dict), Case("two", Agent(), "two"), Case("three", Agent(), "three")]
 """
 
 

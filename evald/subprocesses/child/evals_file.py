@@ -47,7 +47,9 @@ class LoadedEvalsFile:
         self._cases = list(module.CASES)
         for case in self._cases:
             if not is_case(case):
-                raise TypeError(f"CASES holds a {type(case).__name__}, which isn't a Case with a name, an input and an agent")
+                raise TypeError(
+                    f"CASES holds a {type(case).__name__}, which isn't a Case with a name, an input and an agent"
+                )
         uses = Counter(getattr(case, "session_id", None) for case in self._cases)
         self._shared_sessions = {session for session, count in uses.items() if session and count > 1}
         self._emit = emit

@@ -50,7 +50,9 @@ def _differences(entry: Entry, call: ToolCall) -> list[str]:
     found = []
     # A slow pattern gives up, and one that had a secret taken out of it may no longer compile.
     with contextlib.suppress(NoVerdict, ValueError):
-        found += argument_differences(entry.get("arguments") or {}, call.arguments, exact=entry.get("exact_arguments", False))
+        found += argument_differences(
+            entry.get("arguments") or {}, call.arguments, exact=entry.get("exact_arguments", False)
+        )
         if "result" in entry and (wrong := result_difference(entry["result"], call.result)):
             found.append(wrong)
     return [str(difference) for difference in found]
@@ -96,7 +98,9 @@ def _actual_line(call: ToolCall, entries: Sequence[Entry], findings: ToolFinding
         nearest = min(misses or [[]], key=len)
         faults += nearest
     result = None if call.result is None else as_text(call.result)
-    return CallRow(call.name, call.arguments, faults, ["paused"] if is_expected_pause else [], member=call.member, result=result)
+    return CallRow(
+        call.name, call.arguments, faults, ["paused"] if is_expected_pause else [], member=call.member, result=result
+    )
 
 
 def _forbidden_line(entry: str | Entry) -> CallRow:

@@ -16,7 +16,7 @@ cases:
     # The tool must really run, without an error, and with these arguments.
     expected_tool_calls: [factorial]
     expected_tool_call_arguments: {factorial: {n: 10}}
-    output: {contains: "3628800"}
+    output: {number: 3628800}
 
   - name: two_steps
     input: What is 10 * 5, to the power of 2?
@@ -26,7 +26,7 @@ cases:
       - exponentiate
     order_matters: true
     allow_additional_tool_calls: false
-    output: {contains: "2500"}
+    output: {number: 2500}
 
   - name: division_is_close
     input: What is 22 / 7?

@@ -39,7 +39,9 @@ def with_defaults(case: Any) -> Any:
 
 def unread_fields(case: Any) -> list[str]:
     """The fields that a class of the file's own adds and this case fills, some of which may be meant as checks."""
-    names = getattr(case, "__dataclass_fields__", None) or getattr(case, "_fields", None) or getattr(case, "__dict__", ())
+    names = (
+        getattr(case, "__dataclass_fields__", None) or getattr(case, "_fields", None) or getattr(case, "__dict__", ())
+    )
     added = [name for name in names if name not in (*DEFAULTS, "name", "input") and not name.startswith("_")]
     return [name for name in added if isinstance(getattr(case, name), (str, list, tuple, dict)) and getattr(case, name)]
 
