@@ -18,7 +18,7 @@ _EXPORTS = {
     "evals.reliability_evaluator": ("ReliabilityEvaluationResult", "ReliabilityEvaluator", "ToolCallCheck"),
     "evals.suite": ("arun_cases", "run_cases"),
     "formats": ("read_reply",),
-    "records.transcript": ("ToolCall", "Transcript", "Usage"),
+    "records.transcript": ("InterimText", "ToolCall", "Transcript", "Usage"),
     # For plugins.
     "channels.base": ("Channel", "DeliveryError"),
     "channels.message": ("AlertMessage",),

@@ -15,7 +15,7 @@ from evald.formats import read_reply
 from evald.formats.base import ReplyFormat
 from evald.judge.config import JudgeConfig
 from evald.records.events import Event
-from evald.records.transcript import ToolCall, Transcript, Usage
+from evald.records.transcript import InterimText, ToolCall, Transcript, Usage
 from evald.records.trials import Verdict
 from evald.targets.base import Target, TargetRequest
 
@@ -23,8 +23,8 @@ __version__: str
 __all__ = [
     "AccuracyEval", "AccuracyEvaluation", "AccuracyResult", "AgentAsJudgeEval", "AgentAsJudgeEvaluation",
     "AgentAsJudgeResult", "AlertMessage", "Case", "CaseResult", "Channel", "Check", "CheckContext", "DeliveryError",
-    "EvaldError", "Event", "JudgeConfig", "JudgeMode", "NoVerdict", "Notification", "ReliabilityEval",
-    "ReliabilityEvaluationResult", "ReliabilityEvaluator", "ReliabilityResult", "ReplyFormat", "Secret",
-    "SuiteResult", "Target", "TargetRequest", "ToolCall", "ToolCallCheck", "Transcript", "Transient", "Usage",
-    "Verdict", "acli", "arun_cases", "cli", "read_reply", "run_cases",
+    "EvaldError", "Event", "InterimText", "JudgeConfig", "JudgeMode", "NoVerdict", "Notification", "ReliabilityEval",
+    "ReliabilityEvaluationResult", "ReliabilityEvaluator", "ReliabilityResult", "ReplyFormat", "Secret", "SuiteResult",
+    "Target", "TargetRequest", "ToolCall", "ToolCallCheck", "Transcript", "Transient", "Usage", "Verdict", "acli",
+    "arun_cases", "cli", "read_reply", "run_cases",
 ]  # fmt: skip

@@ -1,7 +1,7 @@
 """Reads what a user hands in: a framework's result, a transcript, plain text, or a list of those."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from evald.clock import utc_now
 from evald.errors import NoVerdict
 from evald.evals.errors import WrongType
-from evald.formats import FORMATS, read_reply
-from evald.formats.shapes import WrongShape, as_text
+from evald.formats import reading_of
+from evald.formats.shapes import WrongFormat, WrongShape, as_text
 from evald.records.transcript import Transcript, join_turns, without_repeated_calls
 from evald.runner.grading import Answer
 from evald.subprocesses.child.frameworks import ADAPTERS, adapter_for_result
@@ -27,40 +27,74 @@ class GivenAnswer(Answer):
     input: str = ""
     # {"agent": id} or {"team": id}, where that is known.
     agent_ids: dict[str, str] = field(default_factory=dict)
+    # As in a RunRecord. None if it isn't a framework's run.
+    run_ids: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         self.started_at = utc_now() - timedelta(seconds=self.seconds)
 
 
+def _from_reply(format_name: str, reply: Any) -> GivenAnswer:
+    reading = reading_of(format_name, reply)
+    # The user wrote this one by hand, so its shape is a bad argument and no fault of the agent's.
+    if isinstance(reading.fault, WrongFormat) and format_name == "evald":
+        raise reading.fault
+    error = reading.fault or reading.interruption
+    return GivenAnswer(transcript=reading.transcript, problem=str(error) if error else None)
+
+
 def _from_record(format_name: str, record: RunRecord) -> GivenAnswer:
-    problem = record.problem
-    try:
-        transcript = read_reply(format_name, record.reply)
-    except NoVerdict as error:
-        transcript = FORMATS[format_name]().read_partial(record.reply)
-        problem = problem or str(error)
-    return GivenAnswer(
-        transcript=transcript,
-        problem=problem,
+    answer = _from_reply(format_name, record.reply)
+    return replace(
+        answer,
+        problem=record.problem or answer.problem,
         input=record.input,
         agent_ids=record.agent_ids,
         seconds=record.seconds,
         session_id=record.session_id,
+        run_ids=record.run_ids,
     )
 
 
+def _from_transcript(given: Transcript) -> GivenAnswer:
+    answers = [_from_reply("evald", to_plain(turn)) for turn in given.each_turn]
+    turns = [
+        replace(answer.transcript, input=turn.input, seconds=turn.seconds, ends=turn.ends, end_reason=turn.end_reason)
+        for answer, turn in zip(answers, given.each_turn, strict=True)
+    ]
+    return GivenAnswer(transcript=join_turns(turns), problem=_first_problem(answers))
+
+
+def _first_problem(answers: Sequence[GivenAnswer]) -> str | None:
+    return next((answer.problem for answer in answers if answer.problem), None)
+
+
+def _without_continued(answers: Sequence[GivenAnswer]) -> list[GivenAnswer]:
+    """A run that continues a paused one has all its calls, and takes its place."""
+    kept = []
+    later_ids: set[str] = set()
+    for answer in reversed(answers):
+        own_id = answer.run_ids[0] if answer.run_ids else None
+        if own_id not in later_ids:
+            kept.append(answer)
+        later_ids.update(answer.run_ids or ())
+    return kept[::-1]
+
+
 def _joined(answers: Sequence[GivenAnswer]) -> GivenAnswer:
+    answers = _without_continued(answers)
     if not answers:
         return GivenAnswer(problem="nothing has been run")
     if len(answers) == 1:
         return answers[0]
     turns: list[Transcript] = []
     for answer in answers:
-        for turn in answer.transcript.each_turn:
-            turns.append(without_repeated_calls(turn, turns))
+        # Each of a framework's runs has only its own calls, even if a model used an id again.
+        earlier = tuple(turns) if answer.run_ids is None else ()
+        turns += [without_repeated_calls(turn, earlier) for turn in answer.transcript.each_turn]
     return GivenAnswer(
         transcript=join_turns(turns),
-        problem=next((answer.problem for answer in answers if answer.problem), None),
+        problem=_first_problem(answers),
         input="\n\n".join(answer.input for answer in answers if answer.input),
         agent_ids=answers[-1].agent_ids,
         seconds=sum(answer.seconds for answer in answers),
@@ -82,10 +116,12 @@ def _read(given: Any) -> GivenAnswer:
         return _joined([_from_record(adapter.format, record) for record in adapter.runs_in(given)])
     if isinstance(given, list | tuple):
         return _joined([_read(each) for each in given])
-    if isinstance(given, Transcript | dict):
-        return GivenAnswer(transcript=read_reply("evald", to_plain(given)))
+    if isinstance(given, Transcript):
+        return _from_transcript(given)
+    if isinstance(given, dict):
+        return _from_reply("evald", to_plain(given))
     if isinstance(given, str):
-        return GivenAnswer(transcript=Transcript(given))
+        return _from_reply("evald", {"output": given})
     raise _unreadable(given)
 
 

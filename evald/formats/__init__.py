@@ -1,11 +1,14 @@
 """Reply formats turn a reply into a transcript. Each is one class in one file, found through FORMATS."""
 
+from dataclasses import replace
 from typing import Any
 
 from evald.errors import NoVerdict
-from evald.formats.base import ReplyFormat, checked_transcript
-from evald.formats.shapes import WrongShape
-from evald.records.transcript import PendingTurn, Transcript, without_repeated_calls
+from evald.formats.base import ReplyFormat, StepFormat
+from evald.formats.builder import Reading
+from evald.formats.plugins import checked_transcript, plugin_reading
+from evald.formats.shapes import WrongFormat, WrongShape
+from evald.records.transcript import PendingTurn, Transcript
 from evald.redact import one_line
 from evald.registry import Registry
 
@@ -24,7 +27,7 @@ FORMATS = Registry(
 )
 
 
-def _read_by_plugin(reply_format: ReplyFormat, reply: Any) -> Transcript:
+def _plugins_transcript(reply_format: ReplyFormat, reply: Any) -> Transcript:
     try:
         return checked_transcript(reply_format.read(reply))
     except NoVerdict:
@@ -34,20 +37,35 @@ def _read_by_plugin(reply_format: ReplyFormat, reply: Any) -> Transcript:
         raise WrongShape(f"{type(error).__name__}: {one_line(str(error))}") from None
 
 
+def reading_of(format_name: str, reply: Any, turn: PendingTurn | None = None) -> Reading:
+    """What a reply shows, with the reason if it can't be graded."""
+    reply_format = FORMATS[format_name]()
+    if isinstance(reply_format, StepFormat):
+        reading = reply_format.reading(reply, turn)
+    else:
+        try:
+            reading = plugin_reading(_plugins_transcript(reply_format, reply), turn)
+        except NoVerdict as error:
+            reading = Reading(Transcript(""), error)
+    if isinstance(reading.fault, WrongShape):
+        return replace(reading, fault=WrongFormat(f"the reply isn't in the {format_name} format: {reading.fault}"))
+    return reading
+
+
 def read_reply(format_name: str, reply: Any) -> Transcript:
     """Read a reply as a transcript.
 
-    Raises NoVerdict for a reply that isn't in that format, or that reports a failed or paused run.
+    Raises NoVerdict for a reply that isn't in that format, or that reports a failed, unfinished or paused run.
     """
-    reply_format = FORMATS[format_name]()
-    try:
-        if FORMATS.is_built_in(format_name):
-            return reply_format.read(reply)
-        return _read_by_plugin(reply_format, reply)
-    except WrongShape as error:
-        raise NoVerdict(f"the reply isn't in the {format_name} format: {error}") from None
+    reading = reading_of(format_name, reply)
+    if error := reading.fault or reading.interruption:
+        raise error
+    return reading.transcript
 
 
 def read_turn(format_name: str, reply: Any, turn: PendingTurn) -> Transcript:
-    """Read a reply as the answer to one turn of a conversation."""
-    return without_repeated_calls(read_reply(format_name, reply), turn.earlier)
+    """Read a reply as the answer to one turn of a conversation. A pause or a block is the transcript's ending.
+
+    Raises NoVerdict for a turn that can't be graded, and leaves the calls that were seen in `turn.seen_calls`.
+    """
+    return reading_of(format_name, reply, turn).for_grading(turn)

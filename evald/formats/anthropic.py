@@ -1,86 +1,79 @@
 """The `anthropic` format: Anthropic's Messages API."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from evald.errors import NoVerdict, Transient
-from evald.formats.base import ReplyFormat
-from evald.formats.shapes import (
-    CallLog,
-    WrongShape,
-    as_text,
-    mapping,
-    mappings,
-    optional_mapping,
-    optional_text,
-    required,
-    token_count,
-)
-from evald.records.transcript import Transcript, Usage, total_usage
-from evald.redact import one_line
-
-INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-# `tool_use` is unfinished too, but its calls are evidence: they are graded as requested.
-CUT_SHORT = ("pause_turn", "max_tokens", "model_context_window_exceeded")
+from evald.formats.base import StepFormat
+from evald.formats.calls import arguments_in, requested_call, tool_result
+from evald.formats.endings import failure_steps, status_steps, stop_steps
+from evald.formats.history import without_history
+from evald.formats.openai_chat import LAST_MESSAGE_ALONE
+from evald.formats.parts import content_steps, part_steps, refuse_other_formats, unknown_part, unread_calls
+from evald.formats.shapes import WrongShape, mappings, optional_text, required
+from evald.formats.steps import ModelMessage, NoAnswer, Step, Text, Tokens, Totals, UserMessage
+from evald.formats.usage import usage_of
+from evald.records.transcript import PendingTurn
 
 
-def _usage(holder: dict[str, Any]) -> Usage | None:
-    usage = optional_mapping(holder.get("usage"), "`usage`")
-    if not usage:
-        return None
-    return Usage(sum(token_count(usage, key) for key in INPUT_COUNTS), token_count(usage, "output_tokens"))
+def _server_tool_failed(content: Any) -> bool:
+    if not isinstance(content, dict):
+        return False
+    return str(content.get("type")).endswith("_error") or bool(content.get("return_code"))
 
 
-def _failed(result: dict[str, Any]) -> bool:
-    content = result.get("content")
-    server_error = isinstance(content, dict) and str(content.get("type")).endswith("_error")
-    return bool(result.get("is_error")) or result.get("status") == "failed" or server_error
+def block_steps(block: dict[str, Any]) -> Iterator[Step]:
+    """Read one block of a message's content."""
+    kind = str(block.get("type"))
+    if kind.endswith("tool_use"):
+        yield requested_call(block, block.get("name"), arguments_in(block), block.get("id"))
+    elif kind.endswith("tool_result"):
+        content = block.get("content")
+        has_failed = kind != "tool_result" and _server_tool_failed(content)
+        yield tool_result(block, block.get("tool_use_id"), content, has_failed=has_failed)
+    else:
+        refuse_other_formats(block)
+        yield from part_steps(block)
 
 
-def _note_blocks(content: Any, calls: CallLog) -> str:
-    if isinstance(content, str):
-        return content
-    output = ""
-    for block in mappings(content, "`content`"):
-        kind = str(block.get("type"))
-        if kind == "text":
-            output += as_text(block.get("text"))
-        elif kind.endswith("tool_use"):
-            calls.request(block.get("name"), block.get("input"), block.get("id"))
-        elif kind.endswith("tool_result") and block.get("status") != "running":
-            calls.answer(block.get("tool_use_id"), block.get("content"), failed=_failed(block))
-    return output
+def _message_steps(message: dict[str, Any]) -> Iterator[Step]:
+    if message.get("tool_calls") or message.get("function_call"):
+        raise WrongShape("a message holds a tool call that isn't a `tool_use` block")
+    refuse_other_formats(message)
+    yield from unread_calls(message)
+    role = message.get("role")
+    if role == "assistant":
+        yield ModelMessage(optional_text(message.get("model"), "`model`"))
+        yield Tokens(usage_of(message.get("usage")))
+        yield from stop_steps(message)
+        yield from content_steps(message.get("content"), block_steps)
+    elif role != "system":
+        # The user's messages also carry the results of tools.
+        steps = list(content_steps(message.get("content"), block_steps))
+        yield from (step for step in steps if not isinstance(step, Text))
+        said = "".join(step.text for step in steps if isinstance(step, Text))
+        if said:
+            yield UserMessage(said) if role == "user" else unknown_part(role)
 
 
-class AnthropicFormat(ReplyFormat):
+class AnthropicFormat(StepFormat):
     """Reads one message, or the `messages` of a conversation."""
 
-    def read(self, reply: Any) -> Transcript:
-        reply = mapping(reply, "the reply")
-        if reply.get("type") == "error":
-            raise Transient(f"the provider reported an error: {one_line(as_text(reply.get('error')))}")
+    def steps(self, reply: dict[str, Any]) -> Iterator[Step]:
+        yield from failure_steps(reply, is_from_provider=True)
         if "messages" in reply:
             messages = mappings(reply["messages"], "`messages`")
+            for message in messages:
+                yield from _message_steps(message)
+            if not any(message.get("role") == "assistant" for message in messages):
+                yield NoAnswer(WrongShape("`messages` has no assistant message"))
+            yield from unread_calls(reply)
         else:
-            messages = [reply | {"role": "assistant", "content": mappings(required(reply, "content"), "`content`")}]
-        calls = CallLog()
-        output = ""
-        last = None
-        usages: list[Usage | None] = []
-        for message in messages:
-            # Other APIs have `messages` too. To read past their calls would pass a check on forbidden tools.
-            if message.get("tool_calls") or message.get("function_call") or str(message.get("type")).endswith("_call"):
-                raise WrongShape("a message holds a tool call that isn't a `tool_use` block")
-            said = _note_blocks(message.get("content"), calls)
-            if message.get("role") == "assistant":
-                output = said
-                last = message
-                usages.append(_usage(message))
-            elif said:
-                usages.clear()  # What came before the user's last words was counted with an earlier reply.
-        if last is None:
-            raise WrongShape("`messages` has no assistant message")
-        stop = last.get("stop_reason") or reply.get("stop_reason")
-        if stop in CUT_SHORT:
-            raise NoVerdict(f"the answer is unfinished: its stop_reason is {stop}")
-        model = optional_text(reply.get("model") or last.get("model"), "`model`")
-        return Transcript(output, calls.all, model, _usage(reply) or total_usage(usages))
+            blocks = mappings(required(reply, "content"), "`content`")
+            yield from _message_steps(reply | {"role": "assistant"})
+            if not any(block.get("type") == "tool_use" for block in blocks):
+                yield LAST_MESSAGE_ALONE
+        yield from status_steps(reply)
+        yield Totals(optional_text(reply.get("model"), "`model`"), usage_of(reply.get("usage")))
+
+    def own_steps(self, steps: Sequence[Step], turn: PendingTurn) -> Sequence[Step]:
+        return without_history(steps, turn)

@@ -1,11 +1,13 @@
 """What every reply format is."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from evald.errors import NoVerdict
-from evald.records.transcript import STATUSES, ToolCall, Transcript, Usage
-from evald.redact import preview
+from evald.formats.builder import Reading, TurnBuilder, whole_steps
+from evald.formats.history import with_last_turns_tokens
+from evald.formats.steps import Failure, Step
+from evald.records.transcript import PendingTurn, Transcript
 
 
 class ReplyFormat(ABC):
@@ -13,37 +15,46 @@ class ReplyFormat(ABC):
 
     @abstractmethod
     def read(self, reply: Any) -> Transcript:
-        """Read a reply, which is parsed JSON. Raise NoVerdict unless it shows a finished answer."""
+        """Read a reply, which is parsed JSON. Raise NoVerdict if the turn failed or is unfinished."""
 
     def read_partial(self, reply: Any) -> Transcript:
         """Read what happened in a run, even in one that failed or paused. It is for showing, and never graded."""
         return self.read(reply)
 
 
-def _is_call(call: Any) -> bool:
-    if not isinstance(call, ToolCall):
-        return False
-    return isinstance(call.name, str) and call.status in STATUSES and isinstance(call.member, str | None)
+def build(steps: Sequence[Step], turn: PendingTurn | None) -> Reading:
+    """What the steps of one turn amount to."""
+    builder = TurnBuilder(earlier=turn.earlier if turn else ())
+    for step in steps:
+        builder.add(step)
+    return builder.reading()
 
 
-def _is_usage(usage: Any) -> bool:
-    if not isinstance(usage, Usage):
-        return False
-    return all(type(count) is int and 0 <= count < 2**40 for count in (usage.input_tokens, usage.output_tokens))
+class StepFormat(ReplyFormat):
+    """A format that only translates a reply into steps, and leaves their meaning to the shared rules."""
 
+    @abstractmethod
+    def steps(self, reply: dict[str, Any]) -> Iterator[Step]:
+        """The reply's steps in order. Raise WrongShape where it isn't in this format."""
 
-def checked_transcript(value: Any) -> Transcript:
-    """The transcript that a plugin returned. Raises NoVerdict if it is something else, which couldn't be stored."""
-    if not isinstance(value, Transcript):
-        raise NoVerdict(f"the plugin returned a {type(value).__name__}, not a Transcript")
-    calls = value.tool_calls
-    valid_fields = {
-        "output": isinstance(value.output, str),
-        "tool_calls": calls is None or (isinstance(calls, list | tuple) and all(map(_is_call, calls))),
-        "model": isinstance(value.model, str | None),
-        "usage": value.usage is None or _is_usage(value.usage),
-    }
-    for name, is_valid in valid_fields.items():
-        if not is_valid:
-            raise NoVerdict(f"the plugin returned a Transcript whose `{name}` is {preview(getattr(value, name), 200)}")
-    return value
+    def own_steps(self, steps: Sequence[Step], turn: PendingTurn) -> Sequence[Step]:
+        """The steps without those of earlier turns, if a reply in this format can repeat them."""
+        return steps
+
+    def reading(self, reply: Any, turn: PendingTurn | None = None) -> Reading:
+        """What the reply shows, as the answer to this turn if one is given."""
+        steps = whole_steps(self.steps, reply)
+        if turn is None:
+            return build(with_last_turns_tokens(steps), None)
+        # A failure is never history.
+        failures = [step for step in steps if isinstance(step, Failure)]
+        return build([*failures, *self.own_steps(steps, turn)], turn)
+
+    def read(self, reply: Any) -> Transcript:
+        reading = self.reading(reply)
+        if error := reading.fault or reading.interruption:
+            raise error
+        return reading.transcript
+
+    def read_partial(self, reply: Any) -> Transcript:
+        return self.reading(reply).transcript

@@ -1,11 +1,21 @@
 """The `openai` format: OpenAI's Chat Completions API."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from evald.errors import NoVerdict, Transient
-from evald.formats.base import ReplyFormat
+from evald.formats.base import StepFormat
+from evald.formats.calls import arguments_in, requested_call, tool_result
+from evald.formats.endings import failure_steps, status_steps, stop_steps
+from evald.formats.history import without_history
+from evald.formats.parts import (
+    content_steps,
+    part_steps,
+    refuse_other_formats,
+    thought_steps,
+    unknown_part,
+    unread_calls,
+)
 from evald.formats.shapes import (
-    CallLog,
     WrongShape,
     as_text,
     content_text,
@@ -14,51 +24,32 @@ from evald.formats.shapes import (
     optional_mapping,
     optional_text,
     required,
-    usage_of,
 )
-from evald.records.transcript import Transcript
-from evald.redact import one_line
+from evald.formats.steps import HiddenCalls, ModelMessage, NoAnswer, Step, Text, Tokens, Totals, UserMessage
+from evald.formats.usage import usage_of
+from evald.records.transcript import PendingTurn, ToolCall
+
+# A service that runs tools itself returns its last message, with no trace of the calls before it.
+LAST_MESSAGE_ALONE = HiddenCalls("the reply has only the last message", is_by_design=True)
 
 
-def _raise_reported_error(reply: dict[str, Any]) -> None:
-    # Gateways such as OpenRouter report a provider's failure inside an HTTP 200.
-    if reply.get("error"):
-        raise Transient(f"the provider reported an error: {one_line(as_text(reply['error']))}")
-
-
-def first_choice(reply: Any) -> dict[str, Any]:
-    """The first choice of a completion, which has a `message`."""
-    reply = mapping(reply, "the reply")
-    _raise_reported_error(reply)
+def _only_choice(reply: dict[str, Any]) -> dict[str, Any]:
     choices = mappings(required(reply, "choices"), "`choices`")
     if not choices:
         raise WrongShape("`choices` is empty")
-    _raise_reported_error(choices[0])
-    mapping(choices[0].get("message"), "the choice's `message`")
     return choices[0]
 
 
-def finished_message(reply: Any) -> dict[str, Any]:
-    """The message of a completion that wasn't cut off."""
-    choice = first_choice(reply)
-    reason = choice.get("finish_reason")
-    if reason in ("length", "content_filter"):
-        raise NoVerdict(f"the answer is unfinished: its finish_reason is {reason}")
-    return mapping(choice["message"], "the choice's `message`")
-
-
-def note_requests(message: dict[str, Any], calls: CallLog) -> None:
-    """Add the calls that an assistant's message asks for."""
-    # The older `functions` API has no ids, and links a result by its name.
-    if older := optional_mapping(message.get("function_call"), "`function_call`"):
-        calls.request(older.get("name"), older.get("arguments"), older.get("name"))
-    for item in mappings(message.get("tool_calls"), "`tool_calls`"):
-        if item.get("type") == "custom":
-            custom = mapping(item.get("custom"), "a call's `custom`")
-            calls.request(custom.get("name"), {"input": custom.get("input")}, item.get("id"))
-        else:
-            function = mapping(item.get("function"), "a call's `function`")
-            calls.request(function.get("name"), function.get("arguments"), item.get("id"))
+def first_choice(reply: Any) -> dict[str, Any]:
+    """The first choice of a completion, which has a `message`. Raises the error that the completion reports."""
+    reply = mapping(reply, "the reply")
+    for failure in failure_steps(reply, is_from_provider=True):
+        raise failure.error
+    choice = _only_choice(reply)
+    for failure in failure_steps(choice, is_from_provider=True):
+        raise failure.error
+    mapping(choice.get("message"), "the choice's `message`")
+    return choice
 
 
 def message_text(message: dict[str, Any]) -> str:
@@ -66,40 +57,85 @@ def message_text(message: dict[str, Any]) -> str:
     return content_text(message.get("content") or message.get("refusal"))
 
 
-def _refuse_other_calls(message: dict[str, Any]) -> None:
-    """Other APIs have `messages` too. To read past their calls would pass a check on forbidden tools."""
+def requested_calls(message: dict[str, Any]) -> Iterator[ToolCall]:
+    """The calls that an assistant's message asks for."""
+    if older := optional_mapping(message.get("function_call"), "`function_call`"):
+        yield requested_call(older, older.get("name"), arguments_in(older), None)
+    for item in mappings(message.get("tool_calls"), "`tool_calls`"):
+        if item.get("type") == "custom":
+            custom = mapping(item.get("custom"), "a call's `custom`")
+            yield requested_call(item, custom.get("name"), {"input": custom.get("input")}, item.get("id"))
+        else:
+            function = mapping(item.get("function"), "a call's `function`")
+            arguments = arguments_in(item | function)
+            yield requested_call(item | function, function.get("name"), arguments, item.get("id"))
+
+
+def _part_steps(part: dict[str, Any]) -> Iterator[Step]:
+    refuse_other_formats(part)
+    return part_steps(part)
+
+
+def _assistant_steps(message: dict[str, Any]) -> Iterator[Step]:
+    yield from thought_steps(message)
+    yield from unread_calls(message, "tool_calls", "function_call")
+    yield from content_steps(message.get("content"), _part_steps)
+    if isinstance(message.get("audio"), dict):
+        yield Text(as_text(message["audio"].get("transcript")))
+    if message.get("refusal"):
+        yield Text(as_text(message["refusal"]), is_refusal=True)
+    yield from requested_calls(message)
+
+
+def completion_steps(reply: dict[str, Any]) -> Iterator[Step]:
+    """The steps of one completion."""
+    yield from failure_steps(reply, is_from_provider=True)
+    choice = _only_choice(reply)
+    yield from failure_steps(choice, is_from_provider=True)
+    yield ModelMessage(optional_text(reply.get("model"), "`model`"))
+    yield from stop_steps(choice)
+    yield from _assistant_steps(mapping(choice.get("message"), "the choice's `message`"))
+    yield Tokens(usage_of(reply.get("usage")))
+
+
+def _message_steps(message: dict[str, Any]) -> Iterator[Step]:
+    refuse_other_formats(message)
+    role = message.get("role")
     content = message.get("content")
-    parts = content if isinstance(content, list) else []
-    for part in [message, *parts]:
-        kind = str(part.get("type")) if isinstance(part, dict) else ""
-        if kind.endswith(("tool_use", "_call", "tool-call")):
-            raise WrongShape(f"a message holds a {one_line(kind, 40)}, which is another format's tool call")
+    if role == "assistant":
+        yield ModelMessage()
+        yield Tokens(usage_of(message.get("usage")))
+        yield from stop_steps(message)
+        yield from _assistant_steps(message)
+    elif role in ("tool", "function"):
+        yield tool_result(message, message.get("tool_call_id"), content)
+    elif role == "user":
+        yield UserMessage(content_text(content))
+        yield from (step for step in content_steps(content, _part_steps) if isinstance(step, HiddenCalls))
+    elif role not in ("system", "developer"):
+        yield unknown_part(role or message.get("type"))
 
 
-class ChatCompletionsFormat(ReplyFormat):
+class ChatCompletionsFormat(StepFormat):
     """Reads the `messages` of a conversation, or one completion."""
 
-    def read(self, reply: Any) -> Transcript:
-        reply = mapping(reply, "the reply")
-        _raise_reported_error(reply)
-        one_completion = "choices" in reply and "messages" not in reply
-        if one_completion:
-            messages = [finished_message(reply) | {"role": "assistant"}]
+    def steps(self, reply: dict[str, Any]) -> Iterator[Step]:
+        if "choices" in reply and "messages" not in reply:
+            yield from completion_steps(reply)
+            if not any(requested_calls(_only_choice(reply)["message"])):
+                yield LAST_MESSAGE_ALONE
         else:
+            yield from failure_steps(reply, is_from_provider=True)
             messages = mappings(required(reply, "messages"), "`messages`")
-        calls = CallLog()
-        output = None
-        for message in messages:
-            _refuse_other_calls(message)
-            if message.get("role") == "assistant":
-                note_requests(message, calls)
-                output = message_text(message)
-            elif message.get("role") == "tool":
-                calls.answer(message.get("tool_call_id"), message.get("content"))
-            elif message.get("role") == "function":
-                calls.answer(message.get("name"), message.get("content"))
-        if output is None:
-            raise WrongShape("`messages` has no assistant message")
-        # A bare completion holds a service's last message alone, and so can't show that no tool ran before it.
-        visible = calls.all if calls.all or not one_completion else None
-        return Transcript(output, visible, optional_text(reply.get("model"), "`model`"), usage_of(reply.get("usage")))
+            for message in messages:
+                yield from _message_steps(message)
+            if not any(message.get("role") == "assistant" for message in messages):
+                yield NoAnswer(WrongShape("`messages` has no assistant message"))
+            for choice in mappings(reply.get("choices"), "`choices`")[:1]:
+                yield from stop_steps(choice)
+            yield Totals(optional_text(reply.get("model"), "`model`"), usage_of(reply.get("usage")))
+        yield from status_steps(reply)
+        yield from unread_calls(reply)
+
+    def own_steps(self, steps: Sequence[Step], turn: PendingTurn) -> Sequence[Step]:
+        return without_history(steps, turn)

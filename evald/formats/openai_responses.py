@@ -1,86 +1,130 @@
 """The `responses` format: OpenAI's Responses API."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from evald.errors import NoVerdict, Transient
-from evald.formats.base import ReplyFormat
-from evald.formats.shapes import (
-    CallLog,
-    as_text,
-    content_text,
-    mapping,
-    mappings,
-    optional_mapping,
-    optional_text,
-    required,
-    text,
-    tool_call,
-    usage_of,
-)
-from evald.records.transcript import CallStatus, ToolCall, Transcript
+from evald.formats.base import StepFormat
+from evald.formats.calls import arguments_in, marked_status, requested_call, tool_call, tool_result
+from evald.formats.endings import reported_failure
+from evald.formats.history import without_history
+from evald.formats.parts import content_steps, part_steps, unread_calls
+from evald.formats.shapes import as_text, content_text, mappings, optional_mapping, optional_text, required, text
+from evald.formats.steps import End, Failure, HiddenCalls, Step, Stop, Text, Totals, UserMessage
+from evald.formats.usage import usage_of
+from evald.records.transcript import PendingTurn, ToolCall
 from evald.redact import one_line, preview
 
 # What names the work of a hosted tool, and what holds its result.
 HOSTED_ARGUMENTS = ("queries", "code", "operation")
 HOSTED_RESULTS = ("output", "outputs", "results")
+# The tools that the service runs between two responses, and their calls.
+CLIENT_TOOLS = ("function", "custom")
+CLIENT_CALLS = ("function_call", "custom_tool_call")
 
 
 def _hosted_call(kind: str, item: dict[str, Any]) -> ToolCall:
-    status: CallStatus = "requested"
-    if item.get("error") or item.get("status") in ("failed", "incomplete"):
-        status = "error"
-    elif item.get("status") == "completed" or (item.get("status") is None and item.get("output") is not None):
-        status = "ok"
+    status = marked_status(item) or ("requested" if item.get("output") is None else "ok")
     result = item.get("error") or next((item[key] for key in HOSTED_RESULTS if item.get(key) is not None), None)
     if kind == "mcp_call":
-        return tool_call(item.get("name"), item.get("arguments"), status, id=item.get("id"), result=result)
+        return tool_call(item.get("name"), arguments_in(item), status, id=item.get("id"), result=result)
     arguments = optional_mapping(item.get("action"), "`action`") | {k: item[k] for k in HOSTED_ARGUMENTS if k in item}
-    return tool_call(kind.removesuffix("_call"), arguments, status, id=item.get("id"), result=result)
+    name = kind.removesuffix("_call")
+    if item.get("call_id"):
+        # Its result is another item (shell, computer), and its `status` describes the request.
+        return requested_call(item, name, arguments or arguments_in(item), item["call_id"])
+    return tool_call(name, arguments or arguments_in(item), status, id=item.get("id"), result=result)
 
 
-def output_items(reply: Any) -> list[dict[str, Any]]:
-    """The items of a response that ran to its end."""
-    reply = mapping(reply, "the reply")
-    if reply.get("error") or reply.get("status") == "failed":
-        raise Transient(f"the response failed: {one_line(as_text(reply.get('error')))}")
-    if reply.get("status") not in (None, "completed"):
-        details = one_line(as_text(reply.get("incomplete_details")))
-        raise NoVerdict(f"the response's status is {preview(reply['status'])} {details}".rstrip())
-    return mappings(required(reply, "output"), "`output`")
+def _a_command_failed(kind: str, output: Any) -> bool:
+    if kind != "shell_call_output" or not isinstance(output, list):
+        return False
+    outcomes = [optional_mapping(each.get("outcome"), "`outcome`") for each in mappings(output, "a shell's `output`")]
+    return any(outcome.get("type") == "timeout" or outcome.get("exit_code") for outcome in outcomes)
 
 
-def note_items(items: list[dict[str, Any]], calls: CallLog) -> str:
-    """Add the items' calls, and return the text that follows the last input: a user's message or a tool's result."""
-    output = ""
+def _message_steps(item: dict[str, Any]) -> Iterator[Step]:
+    role = item.get("role", "assistant")
+    if role == "user":
+        yield UserMessage(content_text(item.get("content")))
+    elif role == "assistant":
+        if item.get("status") not in (None, "completed"):
+            yield Stop(as_text(item["status"]), "status")
+        yield from unread_calls(item)
+        is_commentary = item.get("phase") == "commentary"
+        for step in content_steps(item.get("content")):
+            yield replace(step, is_commentary=True) if is_commentary and isinstance(step, Text) else step
+    elif role not in ("system", "developer"):
+        yield HiddenCalls(f"the reply has a message of the unknown role {preview(role)}")
+
+
+def item_steps(item: dict[str, Any]) -> Iterator[Step]:
+    """Read one item of a response's `output`."""
+    kind = text(item.get("type", "message" if "role" in item else None), "an item's `type`")
+    if kind == "message":
+        yield from _message_steps(item)
+    elif kind.endswith("_call_output"):
+        output = item.get("output")
+        yield tool_result(
+            item, item.get("call_id") or item.get("id"), output, has_failed=_a_command_failed(kind, output)
+        )
+    elif kind == "tool_search_output":
+        if item.get("call_id"):
+            yield tool_result(item, item["call_id"], item.get("tools"))
+    elif kind == "function_call":
+        yield requested_call(item, item.get("name"), arguments_in(item), item.get("call_id"))
+    elif kind == "custom_tool_call":
+        yield requested_call(item, item.get("name"), {"input": item.get("input")}, item.get("call_id"))
+    elif kind == "mcp_approval_request":
+        yield tool_call(item.get("name"), arguments_in(item), "paused", id=item.get("id"))
+    elif kind.endswith("_call"):
+        yield _hosted_call(kind, item)
+    else:
+        yield from part_steps(item)
+
+
+def _status_steps(reply: dict[str, Any]) -> Iterator[Step]:
+    if failure := reported_failure(reply):
+        yield Failure(Transient(f"the response failed: {failure}"))
+    elif reply.get("status") not in (None, "completed") or reply.get("incomplete_details"):
+        details = reply.get("incomplete_details")
+        reason = f"the response's status is {preview(reply.get('status'))} {one_line(as_text(details))}".rstrip()
+        if isinstance(details, dict) and details.get("reason") == "content_filter":
+            yield End("blocked", reason, is_error=True)
+        elif reply.get("status") != "completed" or (isinstance(details, dict) and details.get("reason")):
+            yield Failure(NoVerdict(reason))
+
+
+def response_steps(reply: dict[str, Any]) -> Iterator[Step]:
+    """The steps of one response, apart from its usage."""
+    statuses = list(_status_steps(reply))
+    yield from (step for step in statuses if isinstance(step, Failure))
+    items = mappings(required(reply, "output"), "`output`")
+    # A call that the service approved is followed by the call itself.
+    approved = {as_text(item.get("approval_request_id")) for item in items if item.get("type") == "mcp_call"} - {""}
     for item in items:
-        kind = text(item.get("type", "message" if "role" in item else None), "an item's `type`")
-        if kind == "message":
-            if item.get("role", "assistant") != "assistant":
-                output = ""
-            elif item.get("phase") != "commentary":
-                output += content_text(item.get("content"))
-        elif kind.endswith("_call_output"):
-            calls.answer(item.get("call_id"), item.get("output"))
-            output = ""
-        elif kind == "function_call":
-            calls.request(item.get("name"), item.get("arguments"), item.get("call_id"))
-        elif kind == "custom_tool_call":
-            calls.request(item.get("name"), {"input": item.get("input")}, item.get("call_id"))
-        elif kind == "mcp_approval_request":
-            calls.all.append(tool_call(item.get("name"), item.get("arguments"), "paused", id=item.get("id")))
-        elif kind.endswith("_call") and item.get("call_id"):
-            # The client runs these (shell, computer), and their `status` describes the item, not an execution.
-            call = _hosted_call(kind, item)
-            calls.request(call.name, call.arguments, item["call_id"])
-        elif kind.endswith("_call"):
-            calls.all.append(_hosted_call(kind, item))
-    return output
+        if not (item.get("type") == "mcp_approval_request" and as_text(item.get("id")) in approved):
+            # A block leaves its message incomplete.
+            yield from (step for step in item_steps(item) if not (statuses and isinstance(step, Stop)))
+    yield from (step for step in statuses if isinstance(step, End))
 
 
-class ResponsesFormat(ReplyFormat):
+def _may_follow_calls(reply: dict[str, Any]) -> bool:
+    """Whether this may be the last response of a tool loop, which doesn't have the calls of those before it."""
+    offers_tools = any(tool.get("type") in CLIENT_TOOLS for tool in mappings(reply.get("tools"), "`tools`"))
+    return offers_tools and not any(item.get("type") in CLIENT_CALLS for item in reply["output"])
+
+
+class ResponsesFormat(StepFormat):
     """Reads a response, with any results of function calls among its `output` items."""
 
-    def read(self, reply: Any) -> Transcript:
-        calls = CallLog()
-        output = note_items(output_items(reply), calls)
-        return Transcript(output, calls.all, optional_text(reply.get("model"), "`model`"), usage_of(reply.get("usage")))
+    def steps(self, reply: dict[str, Any]) -> Iterator[Step]:
+        yield from response_steps(reply)
+        if _may_follow_calls(reply):
+            yield HiddenCalls("the reply has only the last response of a model with tools", is_by_design=True)
+        yield from unread_calls(reply)
+        yield Totals(optional_text(reply.get("model"), "`model`"), usage_of(reply.get("usage")))
+
+    def own_steps(self, steps: Sequence[Step], turn: PendingTurn) -> Sequence[Step]:
+        return without_history(steps, turn)

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from evald.concurrency import deadline
 from evald.errors import NoVerdict, Refused, Transient
-from evald.formats.shapes import WrongShape, usage_of
+from evald.formats.shapes import WrongShape
+from evald.formats.usage import usage_of
 from evald.judge.config import JudgeConfig
 from evald.judge.prompt import Question, messages_for, response_format
 from evald.judge.replies import JudgeAnswer, Unreadable, read_answer, read_text

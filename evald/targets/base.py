@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator
 from evald.errors import NoVerdict, Transient
 from evald.fields import Concurrency, ConfigModel, InvalidValue, Name, Rate, Regex, lowercase
 from evald.formats import FORMATS
-from evald.formats.base import checked_transcript
+from evald.formats.plugins import checked_transcript, plugin_reading
 from evald.records.transcript import PendingTurn, Transcript
 from evald.redact import one_line, preview, sanitize_value
 from evald.subprocesses.child.exceptions import describe_exception
@@ -150,7 +150,10 @@ class StatelessClient(TargetClient):
 
     async def _ask(self, request: TargetRequest) -> Transcript:
         try:
-            return checked_transcript(await self._target.ask(request))
+            transcript = await self._target.ask(request)
+            if type(self._target).ask.__module__.startswith("evald.targets."):
+                return transcript  # evald's own targets have read their reply with `read_turn`.
+            return plugin_reading(checked_transcript(transcript), request.turn).for_grading(request.turn)
         except NoVerdict:
             raise
         except (Exception, SystemExit) as error:

@@ -12,8 +12,10 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from evald.errors import NoVerdict, Transient
 from evald.fields import ConfigModel, Count, InvalidValue, Name, NonEmptyStr, Reference, Secret, Text, lowercase
-from evald.formats.shapes import CallLog, optional_text, usage_of
-from evald.records.transcript import PendingTurn, ToolCall, Transcript, Usage, total_usage
+from evald.formats.builder import TurnBuilder, whole_steps
+from evald.formats.calls import is_failed_mcp_result
+from evald.formats.steps import End
+from evald.records.transcript import PendingTurn, ToolCall, Transcript
 from evald.subprocesses.process import Child, ChildPool
 from evald.targets.base import Target
 from evald.targets.client import Ask, Conversation, TargetClient, TargetContext
@@ -57,7 +59,7 @@ class OpenAITarget(Target):
     tools: tuple[ToolConfig, ...] = ()
     """The tools that the model is offered."""
     max_turns: Count = 10
-    """The most model calls for each input. The trial is then graded on what it has."""
+    """The most model calls for each input. The trial is then graded on its calls, and has no answer."""
     temperature: float | None = None
     """Sent only if it is set."""
 
@@ -112,7 +114,7 @@ class _ToolLoop(TargetClient):
             if not child.idle:
                 raise NoVerdict(f"the tool {call.name} failed: {error}") from None
             return replace(call, status="error", result=f"Error: {error}")
-        return replace(call, status="ok", result=result)
+        return replace(call, status="error" if is_failed_mcp_result(result) else "ok", result=result)
 
     async def _converse(self, child: Child | None, conversation: Conversation) -> Transcript:
         thread_class = ChatThread if self._target.api == "chat" else ResponsesThread
@@ -122,24 +124,44 @@ class _ToolLoop(TargetClient):
     async def _say(
         self, child: Child | None, thread: ModelThread, conversation: Conversation, turn: PendingTurn
     ) -> Transcript:
-        usages: list[Usage | None] = []
+        builder = TurnBuilder(tools=self._tools)
         thread.add_input(turn.input)
-        for _ in range(self._target.max_turns):
-            if usages:
+        for number in range(self._target.max_turns):
+            if number:
                 await conversation.wait_for_rate_limit()
+            first_new = len(builder.calls.all)
             reply = await self._client.post(thread.path, self._options | thread.body())
-            calls = CallLog()
-            output = thread.add_reply(reply, calls)
-            model = optional_text(reply.get("model"), "`model`")
-            usages.append(usage_of(reply.get("usage")))
-            for call in calls.all:
-                if call.status == "requested":
-                    call = await self._execute(child, call)
-                    thread.add_result(call)
-                turn.seen_calls.append(call)
-            if not any(call.status == "requested" for call in calls.all):
+            for step in whole_steps(thread.steps, reply):
+                builder.add(step)
+            # A call counts from the moment that it is asked for, whatever becomes of the turn.
+            turn.seen_calls[:] = builder.calls.all
+            if builder.fault():
                 break
-        return Transcript(output, turn.seen_calls, model, total_usage(usages))
+            thread.add_reply(reply)
+            if not await self._run_calls(child, thread, builder, first_new, turn):
+                break
+        else:
+            limit = self._target.max_turns
+            builder.add(End("unanswered", f"the model was still calling tools at `max_turns`, which is {limit}"))
+        return builder.reading().for_grading(turn)
+
+    async def _run_calls(
+        self, child: Child | None, thread: ModelThread, builder: TurnBuilder, first: int, turn: PendingTurn
+    ) -> bool:
+        """Run the calls that the latest reply asks for. Returns whether the model is to be asked again."""
+        calls = builder.calls.all
+        requested = [index for index in range(first, len(calls)) if calls[index].status == "requested"]
+        ending = builder.ending()
+        is_interrupted = ending is not None and ending.ends != "unanswered"
+        for index in requested:
+            if is_interrupted:
+                # A server refuses the next turn while a call has no result.
+                thread.add_result(replace(calls[index], result="Error: the call was not run"))
+            else:
+                calls[index] = await self._execute(child, calls[index])
+                turn.seen_calls[index] = calls[index]
+                thread.add_result(calls[index])
+        return bool(requested) and not is_interrupted
 
     async def tool_names(self) -> list[str]:
         return list(self._tools)

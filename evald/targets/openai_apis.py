@@ -1,11 +1,25 @@
 """One conversation with a model, as each of OpenAI's two APIs wants it written."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any
 
 from evald.formats import openai_chat, openai_responses
-from evald.formats.shapes import CallLog, as_text
+from evald.formats.shapes import as_text, optional_text
+from evald.formats.steps import ModelMessage, Step, Tokens
+from evald.formats.usage import usage_of
 from evald.records.transcript import ToolCall
+
+# A request's message has no place for the first three, and OpenAI refuses an empty list of calls.
+NOT_SENT_BACK = ("annotations", "audio", "executed_tools", "tool_calls")
+
+
+def _with_json_arguments(call: dict[str, Any]) -> dict[str, Any]:
+    """Some servers write blank arguments, and then can't parse them when they come back."""
+    function = call.get("function")
+    if isinstance(function, dict) and not as_text(function.get("arguments")).strip():
+        return call | {"function": function | {"arguments": "{}"}}
+    return call
 
 
 class ModelThread(ABC):
@@ -23,8 +37,12 @@ class ModelThread(ABC):
         self._messages.append({"role": "user", "content": text})
 
     @abstractmethod
-    def add_reply(self, reply: Any, calls: CallLog) -> str:
-        """Add the model's reply, note the calls that it asks for, and return its text."""
+    def steps(self, reply: dict[str, Any]) -> Iterator[Step]:
+        """Read one reply of the model."""
+
+    @abstractmethod
+    def add_reply(self, reply: dict[str, Any]) -> None:
+        """Add a reply that `steps` has read."""
 
     @abstractmethod
     def add_result(self, call: ToolCall) -> None:
@@ -40,13 +58,18 @@ class ChatThread(ModelThread):
 
     path = "/chat/completions"
 
-    def add_reply(self, reply: Any, calls: CallLog) -> str:
-        message = openai_chat.finished_message(reply)
-        openai_chat.note_requests(message, calls)
-        kept = {key: message[key] for key in ("content", "tool_calls", "reasoning_content") if message.get(key)}
-        no_content = None if "tool_calls" in kept else ""
-        self._messages.append({"role": "assistant", "content": no_content, **kept})
-        return openai_chat.message_text(message)
+    def steps(self, reply: dict[str, Any]) -> Iterator[Step]:
+        return openai_chat.completion_steps(reply)
+
+    def add_reply(self, reply: dict[str, Any]) -> None:
+        # Providers want their own keys back, such as signed reasoning, even when they are empty.
+        message = reply["choices"][0]["message"]
+        kept = {key: value for key, value in message.items() if value is not None and key not in NOT_SENT_BACK}
+        if calls := message.get("tool_calls"):
+            kept["tool_calls"] = [_with_json_arguments(call) for call in calls]
+        self._messages.append(
+            kept | {"role": "assistant", "content": message.get("content") or (None if calls else "")}
+        )
 
     def add_result(self, call: ToolCall) -> None:
         self._messages.append({"role": "tool", "tool_call_id": call.id, "content": as_text(call.result)})
@@ -64,10 +87,13 @@ class ResponsesThread(ModelThread):
 
     path = "/responses"
 
-    def add_reply(self, reply: Any, calls: CallLog) -> str:
-        items = openai_responses.output_items(reply)
-        self._messages += items
-        return openai_responses.note_items(items, calls)
+    def steps(self, reply: dict[str, Any]) -> Iterator[Step]:
+        yield ModelMessage(optional_text(reply.get("model"), "`model`"))
+        yield from openai_responses.response_steps(reply)
+        yield Tokens(usage_of(reply.get("usage")))
+
+    def add_reply(self, reply: dict[str, Any]) -> None:
+        self._messages += reply["output"]
 
     def add_result(self, call: ToolCall) -> None:
         self._messages.append({"type": "function_call_output", "call_id": call.id, "output": as_text(call.result)})

@@ -29,9 +29,11 @@ GRADED = {
     "team_member_tool_error": ([DELEGATE, "news-searcher/search_news:error"], "offline", 440),
     "team_nested": ([DELEGATE, f"news-team/{DELEGATE}", "news-team/news-searcher/search_news:ok"], "small", 660),
 }
+PAUSED = {
+    "agent_paused": ["delete_record:paused"],
+    "team_member_paused": [DELEGATE, "records-clerk/delete_record:paused"],
+}
 UNGRADED = {
-    "agent_paused": (NoVerdict, "paused: delete_record is waiting"),
-    "team_member_paused": (NoVerdict, "paused: delete_record is waiting"),
     "agent_provider_error": (Transient, "the run ended with an error: scripted provider failure"),
     "agent_provider_429": (Transient, "the run ended with an error"),
     "team_provider_error": (Transient, "the run ended with an error"),
@@ -66,7 +68,7 @@ def test_every_captured_run_that_is_no_stream_has_an_expectation_here():
         and entry["request"].get("form", {}).get("stream") != "true"
     }
 
-    assert runs == {*GRADED, *UNGRADED}
+    assert runs == {*GRADED, *PAUSED, *UNGRADED}
 
 
 @pytest.mark.parametrize("name", GRADED)
@@ -79,8 +81,18 @@ def test_a_completed_run_gives_its_calls_answer_model_and_tokens(replay, name):
     assert said in transcript.output
 
 
+@pytest.mark.parametrize("name", PAUSED)
+def test_a_paused_run_names_the_call_that_waits(replay, name):
+    transcript = replay(f"{name}.json")
+
+    assert (transcript.ends, calls_of(transcript)) == ("paused", PAUSED[name])
+    assert "paused: delete_record is waiting" in transcript.end_reason
+    with pytest.raises(NoVerdict, match="paused: delete_record is waiting"):
+        read_reply("agno", captured(name))
+
+
 @pytest.mark.parametrize("name", UNGRADED)
-def test_a_run_that_failed_paused_or_was_refused_is_never_an_answer(replay, name):
+def test_a_run_that_failed_or_was_refused_is_never_an_answer(replay, name):
     kind, words = UNGRADED[name]
 
     with pytest.raises(NoVerdict, match=words) as raised:

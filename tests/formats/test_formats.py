@@ -65,7 +65,7 @@ def test_a_result_with_an_error_mark_is_a_failed_call(format, reply):
     assert calls_of(read_reply(format, reply)) == ["factorial:error"]
 
 
-@pytest.mark.parametrize("written", ['{"n": 1', "", "[1]", "null"])
+@pytest.mark.parametrize("written", ['{"n": 1', "[1]", "null"])
 @pytest.mark.parametrize("format", ["evald", "openai", "responses", "langgraph"])
 def test_arguments_that_are_no_json_object_are_kept_and_the_call_is_not_clean(format, written):
     invalid = {"id": "c1", "name": "factorial", "args": written, "error": None}

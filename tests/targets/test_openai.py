@@ -81,6 +81,79 @@ def test_the_calls_of_the_last_allowed_turn_are_still_executed(new_server, api):
     transcript = ask(target(server, api=api, max_turns=3), "loop")
 
     assert (calls_of(transcript), transcript.output, len(server.requests)) == (["factorial:ok"] * 3, "", 3)
+    assert transcript.ends == "unanswered"
+    assert "`max_turns`, which is 3" in transcript.end_reason
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_the_turn_after_max_turns_is_sent_with_a_result_for_each_call(new_server, api):
+    server = new_server(in_turn(calls(api), says(api)))
+
+    transcript = ask(target(server, api=api, max_turns=1), "one", "two")
+
+    *_, result, user = server.requests[-1].json["messages" if api == "chat" else "input"]
+    assert (result.get("tool_call_id") or result["call_id"], user["content"]) == ("c1", "two")
+    assert [turn.ends for turn in transcript.turns] == ["unanswered", "answered"]
+
+
+def test_a_blocked_reply_has_its_calls_recorded_and_not_run(new_server):
+    server = new_server(in_turn(s.chat_completion(s.chat_says(None, s.chat_call()), "content_filter"), says("chat")))
+
+    blocked, answered = ask(target(server), "one", "two").turns
+
+    assert (blocked.ends, calls_of(blocked), answered.output) == ("blocked", ["factorial:requested"], "done")
+    assert [message["role"] for message in server.requests[-1].json["messages"]] == [
+        "user",
+        "assistant",
+        "tool",
+        "user",
+    ]
+
+
+def test_the_providers_own_keys_are_sent_back(new_server):
+    call = {"id": "c1", "type": "function", "extra_content": {"google": {"thought_signature": "c2ln"}}}
+    own = {"reasoning_content": "", "reasoning_details": [{"type": "reasoning.encrypted", "data": "eA=="}]}
+    blank = call | {"function": {"name": "factorial", "arguments": ""}}
+    server = new_server(
+        in_turn(completion(None, tool_calls=[blank], refusal=None, annotations=[], **own), says("chat"))
+    )
+
+    transcript = ask(target(server), "hi")
+
+    sent = call | {"function": {"name": "factorial", "arguments": "{}"}}
+    assert server.requests[-1].json["messages"][1] == {
+        "role": "assistant",
+        "content": None,
+        "tool_calls": [sent],
+        **own,
+    }
+    assert calls_of(transcript) == ["factorial:ok"]
+
+
+def test_what_the_model_says_and_thinks_between_its_calls_is_kept_apart(new_server):
+    first = s.chat_completion(s.chat_says("On it.", s.chat_call(), reasoning_content="Use the tool."), "tool_calls")
+    server = new_server(in_turn(first, completion("<think>Six.</think>\n\n6") | {"usage": None}))
+
+    transcript = ask(target(server), "3!?")
+
+    assert (transcript.shown_texts, transcript.reasoning) == (["On it.", "6"], "Use the tool.\n\nSix.")
+    assert transcript.usage.is_partial
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"name": "factorial", "parameters": {}}',
+        '```json\n{"name": "factorial", "arguments": {}}\n```',
+        "[factorial(n=3)]",
+    ],
+)
+def test_an_answer_that_is_only_a_call_of_an_offered_tool_is_an_error(new_server, text):
+    server = new_server(says("chat", text))
+
+    with pytest.raises(NoVerdict, match="wrote a call of factorial as text"):
+        ask(target(server), "hi")
+    assert ask(target(server, tools=[{"name": "other", "result": 1}]), "hi").shows_all_calls
 
 
 @pytest.mark.parametrize("api", ["chat", "responses"])

@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import importlib
 import os
 from typing import Any, Callable
 
 from ..plain import is_a, to_plain
 from .base import Adapter, Emit, Prompt, RunRecord
 
-RUN_FIELDS = ("agent_id", "agent_name", "team_id", "team_name", "content", "model", "status")
-MESSAGE_FIELDS = ("role", "content", "tool_calls", "tool_call_id", "from_history")
+RUN_FIELDS = (
+    *("agent_id", "agent_name", "team_id", "team_name"),
+    *("content", "reasoning_content", "model", "model_provider", "status"),
+)
+TOKEN_FIELDS = (
+    *("input_tokens", "output_tokens", "total_tokens"),
+    *("cache_read_tokens", "cache_write_tokens", "reasoning_tokens"),
+)
+MESSAGE_FIELDS = ("role", "content", "tool_calls", "tool_call_id", "tool_call_error", "from_history")
 TOOL_FIELDS = (
     *("tool_call_id", "tool_name", "tool_args", "tool_call_error", "result", "confirmed"),
     *("requires_confirmation", "requires_user_input", "external_execution_required"),
@@ -25,6 +33,37 @@ GRADABLE_STATUSES = ("completed", "running")
 
 def _pick(holder: Any, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: to_plain(getattr(holder, name, None)) for name in names}
+
+
+def _metrics(holder: Any) -> dict[str, Any]:
+    """The tokens of a run or a message. A run also has them by model, and providers count them differently."""
+    by_purpose = getattr(holder.metrics, "details", None) or {}
+    models = [_pick(model, (*TOKEN_FIELDS, "provider")) for each in by_purpose.values() for model in each]
+    return {**_pick(holder.metrics, TOKEN_FIELDS), "details": {"model": models}}
+
+
+def _is_input_block(event: Any) -> bool:
+    """Whether the event says that a guardrail of the agent itself, and not of a member, refused its input."""
+    return getattr(event, "error_type", None) == "input_check_error" and not getattr(event, "parent_run_id", None)
+
+
+def _may_be_blocked(agent: Any, run: Any) -> bool:
+    """Whether the run failed before the model was asked, where a guardrail may have stopped it."""
+    return bool(getattr(agent, "pre_hooks", None)) and to_plain(run.status) == "ERROR" and not run.messages
+
+
+def _blocked_run(agent: Any, event: Any) -> Any:
+    """The output that a plain run would have returned, with the event that tells a block from an outage."""
+    fields = {
+        "status": importlib.import_module("agno.run.base").RunStatus.error,
+        "run_id": event.run_id,
+        "session_id": event.session_id,
+        "content": event.content,
+        "events": [event],
+    }
+    if is_a(agent, "agno", "Team"):
+        return importlib.import_module("agno.run.team").TeamRunOutput(team_id=agent.id, **fields)
+    return importlib.import_module("agno.run.agent").RunOutput(agent_id=agent.id, **fields)
 
 
 def _members(agent: Any) -> list[Any]:
@@ -101,9 +140,13 @@ class AgnoAdapter(Adapter):
     ) -> Any:
         """Run the agent with Agno's own arguments. `on_event` gets Agno's streamed events as they are."""
         if not ((emit or on_event) and _streams_faithfully(agent)):
-            return await agent.arun(input=input, stream=False, **options)
+            plain_run = await agent.arun(input=input, stream=False, **options)
+            # Only a stream tells a guardrail from an outage. No model or tool has run, so it is safe to ask again.
+            if not (_may_be_blocked(agent, plain_run) and _streams_faithfully(agent)):
+                return plain_run
         run = None
         failure = None
+        block = None
         async for event in agent.arun(input=input, stream=True, stream_events=True, yield_run_output=True, **options):
             if self.is_result(event):
                 run = event
@@ -111,12 +154,16 @@ class AgnoAdapter(Adapter):
             if on_event:
                 on_event(event)
             kind = str(getattr(event, "event", "")).removeprefix("Team")
-            if kind == "RunError":
+            if kind == "RunError" and _is_input_block(event):
+                block = event
+            elif kind == "RunError":
                 failure = event.content or "it gave no reason"
             elif emit and kind == "RunContent" and isinstance(event.content, str):
                 emit({"text": event.content})
             elif emit and kind == "ToolCallStarted" and event.tool:
                 emit({"tool": event.tool.tool_name, "arguments": event.tool.tool_args})
+        if block:
+            return _blocked_run(agent, block)
         if run is None or failure:
             # What a plain run returns with status ERROR, a stream reports as an event alone: a team's output leaves
             # its failed member out. Both are retried.
@@ -126,8 +173,9 @@ class AgnoAdapter(Adapter):
     def reply_of(self, result: Any) -> dict[str, Any]:
         return {
             **_pick(result, RUN_FIELDS),
-            "metrics": _pick(result.metrics, ("input_tokens", "output_tokens")),
-            "messages": [_pick(message, MESSAGE_FIELDS) for message in result.messages or ()],
+            "metrics": _metrics(result),
+            "messages": [{**_pick(each, MESSAGE_FIELDS), "metrics": _metrics(each)} for each in result.messages or ()],
+            "events": [_pick(event, ("error_type",)) for event in result.events or () if _is_input_block(event)],
             "tools": [_pick(tool, TOOL_FIELDS) for tool in result.tools or ()],
             "member_responses": [self.reply_of(member) for member in getattr(result, "member_responses", None) or ()],
         }
@@ -142,6 +190,7 @@ class AgnoAdapter(Adapter):
             agent_ids={kind: label} if label else {},
             seconds=getattr(result.metrics, "duration", None) or 0.0,
             session_id=result.session_id,
+            run_ids=tuple(filter(None, (result.run_id, getattr(result, "forked_from_run_id", None)))),
         )
         return [record]
 

@@ -33,6 +33,8 @@ class RunRecord:
     agent_ids: dict[str, str] = field(default_factory=dict)
     seconds: float = 0.0
     session_id: str | None = None
+    # Its id, and then that of the run that it continues, if it has them.
+    run_ids: tuple[str, ...] = ()
     # Why it can't be graded, if the reply doesn't say.
     problem: str | None = None
 

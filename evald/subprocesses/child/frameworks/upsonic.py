@@ -9,6 +9,9 @@ from typing import Any
 from ..plain import is_a, to_plain
 from .base import Adapter, Emit, Prompt, RunRecord
 
+# The one public trace of a block. The run counts as completed, and its response is the policy's message.
+BLOCKED_STEP = "User input blocked by policy"
+
 
 @dataclass(frozen=True)
 class _TaskRun:
@@ -36,6 +39,41 @@ def _executed_tasks(graph: Any) -> list[Any]:
     return finished + [task for task in tasks.values() if task.is_problematic]
 
 
+def _model_messages(output: Any) -> dict[str, Any]:
+    """What the model said and thought before its answer, and why it stopped."""
+    responses = [message for message in output.new_messages() if is_a(message, "upsonic", "ModelResponse")]
+    interim_texts = []
+    thoughts = []
+    call_count = 0
+    for response in responses:
+        for part in response.parts:
+            if part.part_kind == "text" and response is not responses[-1]:
+                interim_texts.append({"text": part.content, "after_calls": call_count})
+            elif part.part_kind == "thinking":
+                thoughts.append(part.content)
+            elif part.part_kind == "tool-call":
+                call_count += 1
+    return {
+        "interim_texts": interim_texts,
+        "reasoning": "\n\n".join(filter(None, thoughts)),
+        "finish_reason": responses[-1].finish_reason if responses else None,
+    }
+
+
+def _run_details(output: Any) -> dict[str, Any]:
+    waiting = [need.tool_execution for need in output.requirements or () if need.tool_execution]
+    is_blocked = any(step.message == BLOCKED_STEP for step in output.step_results)
+    details = {
+        "status": "blocked" if is_blocked else output.status,
+        "waiting_calls": [{"tool_name": call.tool_name, "params": call.tool_args} for call in waiting],
+        "model": output.model_name,
+        **_model_messages(output),
+    }
+    if output.usage:
+        details["usage"] = {"input_tokens": output.usage.input_tokens, "output_tokens": output.usage.output_tokens}
+    return details
+
+
 class UpsonicAdapter(Adapter):
     """Runs an Upsonic `Agent`, and reads a `Task` or a `Graph`."""
 
@@ -61,14 +99,7 @@ class UpsonicAdapter(Adapter):
         task = result.task if isinstance(result, _TaskRun) else result
         reply = {"response": task.response, "tool_calls": task.tool_calls, "status": task.status}
         if isinstance(result, _TaskRun):
-            output = result.output
-            waiting = [need.tool_execution.tool_name for need in output.requirements or () if need.tool_execution]
-            reply.update(status=output.status, waiting=", ".join(waiting), model=output.model_name)
-            if output.usage:
-                reply["usage"] = {
-                    "input_tokens": output.usage.input_tokens,
-                    "output_tokens": output.usage.output_tokens,
-                }
+            reply.update(_run_details(result.output))
         plain: dict[str, Any] = to_plain(reply)
         return plain
 

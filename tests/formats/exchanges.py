@@ -1,0 +1,121 @@
+"""One valid reply in every format, with its parts named so that a test can change them."""
+
+from dataclasses import dataclass
+
+from evald.formats import read_turn
+from evald.records.transcript import PendingTurn
+from tests.formats import samples as s
+
+INPUT = "10!?"
+
+
+@dataclass
+class Exchange:
+    """The agent says "Let me see.", calls factorial cleanly, and answers "done"."""
+
+    format: str
+    reply: dict
+    # What holds the call's arguments, and under which key.
+    call: dict
+    arguments_key: str
+    # What would hold a mark of the call's failure.
+    result: dict
+    # What holds the answer, and under which key.
+    answer: dict
+    answer_key: str
+    # What would hold the stop reason.
+    stop: dict
+    # Each usage, as its holder and key.
+    usages: list
+    # The list of a message's parts, in a format that has them.
+    parts: list | None = None
+
+    def say(self, text):
+        self.answer[self.answer_key] = text
+        return self
+
+    def read(self, turn=None):
+        return read_turn(self.format, self.reply, turn or PendingTurn(INPUT))
+
+
+def _usage():
+    return {"input_tokens": 7, "output_tokens": 3}
+
+
+def _evald():
+    call = {"name": "factorial", "arguments": {"n": 10}, "result": "3628800"}
+    reply = {"output": "done", "interim_texts": ["Let me see."], "tool_calls": [call], "usage": _usage()}
+    return Exchange("evald", reply, call, "arguments", call, reply, "output", reply, [(reply, "usage")])
+
+
+def _openai():
+    asks = s.chat_says("Let me see.", s.chat_call())
+    result = s.chat_result()
+    last = {"role": "assistant", "content": [{"type": "text", "text": "done"}]}
+    reply = {"messages": [{"role": "user", "content": INPUT}, asks, result, last], "usage": _usage()}
+    call = asks["tool_calls"][0]["function"]
+    parts = last["content"]
+    return Exchange("openai", reply, call, "arguments", result, parts[0], "text", last, [(reply, "usage")], parts)
+
+
+def _responses():
+    commentary = s.response_says("Let me see.", phase="commentary")
+    reply = s.response(commentary, s.response_call(), s.response_result(), s.response_says("done"))
+    items = reply["output"]
+    answer = items[3]["content"][0]
+    return Exchange(
+        "responses", reply, items[1], "arguments", items[2], answer, "text", reply, [(reply, "usage")], items
+    )
+
+
+def _anthropic():
+    reply = s.conversation("anthropic", "c1")
+    _, asks, result, last = reply["messages"]
+    usages = [(asks, "usage"), (last, "usage")]
+    parts = last["content"]
+    call = asks["content"][1]
+    return Exchange("anthropic", reply, call, "input", result["content"][0], parts[0], "text", last, usages, parts)
+
+
+def _langgraph():
+    asks = s.graph_call() | {"content": "Let me see."}
+    result = s.graph_result()
+    last = s.graph_says([{"type": "text", "text": "done"}])
+    reply = {"messages": [{"type": "human", "content": INPUT}, asks, result, last]}
+    usages = [(asks, "usage_metadata"), (last, "usage_metadata")]
+    parts = last["content"]
+    stop = last["response_metadata"]
+    return Exchange("langgraph", reply, asks["tool_calls"][0], "args", result, parts[0], "text", stop, usages, parts)
+
+
+def _agno():
+    call = {"tool_call_id": "c1", "tool_name": "factorial", "tool_args": {"n": 10}, "result": "3628800"}
+    asks = s.chat_says("Let me see.", s.chat_call()) | {"metrics": _usage()}
+    last = s.chat_says("done") | {"metrics": _usage()}
+    reply = {
+        "run_id": "r",
+        "status": "COMPLETED",
+        "content": "done",
+        "messages": [{"role": "user", "content": INPUT}, asks, s.chat_result(), last],
+        "tools": [call],
+        "metrics": {"input_tokens": 14, "output_tokens": 6},
+    }
+    return Exchange("agno", reply, call, "tool_args", call, reply, "content", reply, [(reply, "metrics")])
+
+
+def _upsonic():
+    call = {"tool_name": "factorial", "params": {"n": 10}, "tool_result": {"func": "3628800"}}
+    reply = {"status": "completed", "response": "done", "interim_texts": ["Let me see."], "tool_calls": [call]}
+    reply["usage"] = _usage()
+    return Exchange("upsonic", reply, call, "params", call, reply, "response", reply, [(reply, "usage")])
+
+
+EXCHANGES = {
+    "evald": _evald,
+    "openai": _openai,
+    "responses": _responses,
+    "anthropic": _anthropic,
+    "langgraph": _langgraph,
+    "agno": _agno,
+    "upsonic": _upsonic,
+}
