@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from evald.checks.judged import JudgedCheck
 from evald.config.case import CaseConfig
 from evald.config.faults import ConfigFault
+from evald.config.placeholders import PLACEHOLDER
 from evald.config.suite import SourceLocation, Suite
-from evald.fields import tag_keys
+from evald.fields import OneOrMany, tag_keys
 from evald.redact import preview
 from evald.suggestions import did_you_mean
 
@@ -25,6 +25,7 @@ EMPTY_WORDS = re.compile(
     |(reasonab|sensib|suitab)l[ey]|informative|meaningful|thorough|comprehensive|detailed|written""",
     re.VERBOSE,
 )
+DATE_PLACEHOLDER = re.compile(r"\{\{\s*today\b")
 GREETING = re.compile(r"\b(how are you( doing)?|help( you| me)?) today\b", re.IGNORECASE)
 RELATIVE_TO_TODAY = re.compile(
     r"""\b(today|tonight|tomorrow|yesterday|right\ now|as\ of\ now|latest|most\ recent
@@ -39,16 +40,29 @@ def _is_vague(criteria: str) -> bool:
     return all(EMPTY_WORDS.fullmatch(word) for word in re.findall(r"\w+", criteria.lower()))
 
 
+def _standards(case: CaseConfig) -> Iterator[tuple[str, str]]:
+    """Each text that the judge grades the case or one of its turns by, with its key."""
+    for check in case.all_checks:
+        if check.judged_key:
+            texts = OneOrMany().as_list(getattr(check, check.judged_key))
+            yield from ((check.judged_key, str(text)) for text in texts)
+
+
 def _of_case(case: CaseConfig, place: SourceLocation) -> Iterator[ConfigFault]:
-    standards = {check.judged_key: check.standard for check in case.checks if isinstance(check, JudgedCheck)}
-    criteria = standards.get("criteria")
-    if criteria and _is_vague(criteria):
-        message = f"case `{case.name}` has vague criteria, {preview(criteria)}, which almost any answer meets"
-        yield ConfigFault(place.file, place.line, message, "Name the facts that a right answer states.")
-    text = GREETING.sub("", "\n".join([*case.input, *standards.values()]))
-    if LIVE_TAG not in tag_keys(case.tags) and (found := RELATIVE_TO_TODAY.search(text)):
+    standards = list(_standards(case))
+    for key, criteria in standards:
+        if key == "criteria" and _is_vague(criteria):
+            message = f"case `{case.name}` has vague criteria, {preview(criteria)}, which almost any answer meets"
+            yield ConfigFault(place.file, place.line, message, "Name the facts that a right answer states.")
+    # A case that uses `{{today}}` anywhere moves with the date.
+    if LIVE_TAG in tag_keys(case.tags) or DATE_PLACEHOLDER.search(case.definition):
+        return
+    goal = [case.simulated_user.goal] if case.simulated_user else []
+    text = GREETING.sub("", "\n".join([*case.input, *goal, *(standard for _, standard in standards)]))
+    if found := RELATIVE_TO_TODAY.search(PLACEHOLDER.sub("", text)):
         message = f"the answer to case `{case.name}` may depend on today's date ({preview(found[0])})"
-        yield ConfigFault(place.file, place.line, message, f"Name a fixed date, or give it the tag `{LIVE_TAG}`.")
+        suggestion = f"Name a fixed date, use {{{{today}}}}, or give it the tag `{LIVE_TAG}`."
+        yield ConfigFault(place.file, place.line, message, suggestion)
 
 
 def _of_tags(suite: Suite, what: str, wanted: Sequence[str], line: int) -> Iterator[ConfigFault]:

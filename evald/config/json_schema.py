@@ -1,6 +1,6 @@
 """The JSON Schema of the files that users write, with the keys of every installed plugin."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from types import GenericAlias
 from typing import Annotated, Any, Literal
 
@@ -12,6 +12,7 @@ from pydantic_core.core_schema import ModelSchema
 from evald.channels import CHANNELS
 from evald.checks import CHECKS
 from evald.config.case import CaseConfig
+from evald.config.defaults import OWN_KEYS
 from evald.config.descriptions import key_descriptions
 from evald.config.project import Environment, ProjectSettings
 from evald.config.suite import SuiteSettings
@@ -70,7 +71,9 @@ def _extended(model: type[ConfigModel], name: str, about: str, /, **keys: Any) -
     return create_model(name, __base__=model, __doc__=about, **keys)
 
 
-def _with_check_keys(model: type[WithChecks], name: str, **annotations: Any) -> type[BaseModel]:
+def _with_check_keys(
+    model: type[WithChecks], name: str, without: Collection[str] = (), **annotations: Any
+) -> type[BaseModel]:
     """A plain model with the model's own keys and those of every check. `annotations` replace those of some keys."""
     descriptions = key_descriptions(model)
     for check in CHECKS.values():
@@ -79,6 +82,8 @@ def _with_check_keys(model: type[WithChecks], name: str, **annotations: Any) -> 
         descriptions["name"] += " Default: the first words of its input, and a hash."
     keys: dict[str, Any] = {}
     for key, field in model.config_keys().items():
+        if key in without:
+            continue
         annotation = Annotated[field.annotation, *field.metadata, None]  # type: ignore[name-defined]
         # A check's key is needed only by a case that has that check, and the loader makes up a name.
         is_needed = key in model.model_fields and field.is_required() and key != "name"
@@ -98,7 +103,10 @@ def _suite_model(case: Any) -> type[BaseModel]:
     entry = Annotated[case, AlsoWrittenAs(type="string")]
     about_cases = "The cases, and paths of CSV, JSON, YAML or evals files that hold more."
     cases = (Annotated[tuple[entry, ...], OneOrMany()], Field(description=about_cases))
-    return _extended(SuiteSettings, "Suite", "Cases, their target, and when and how they run.", cases=cases)
+    about_defaults = "Keys that each case gets. Lists of checks add to a case's own, and its other keys win."
+    defaults = (_with_check_keys(CaseConfig, "Defaults", OWN_KEYS) | None, Field(None, description=about_defaults))
+    about = "Cases, their target, and when and how they run."
+    return _extended(SuiteSettings, "Suite", about, defaults=defaults, cases=cases)
 
 
 def _config_model() -> type[BaseModel]:
@@ -163,6 +171,6 @@ def json_schema(kind: FileKind | None = None) -> Schema:
     head = {"$schema": GenerateJsonSchema.schema_dialect}
     if kind:
         return head | definitions.pop(kind.capitalize()) | {"$defs": definitions}
-    is_suite = {"anyOf": [{"required": [key]} for key in ("cases", "target", "environment", "schedules")]}
+    is_suite = {"anyOf": [{"required": [key]} for key in ("cases", "defaults", "target", "environment", "schedules")]}
     choice = {"if": is_suite, "then": {"$ref": "#/$defs/Suite"}, "else": {"$ref": "#/$defs/Config"}}
     return head | {"title": "evald.yaml, or a suite", "type": "object", **choice, "$defs": definitions}

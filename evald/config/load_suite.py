@@ -2,20 +2,22 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from evald.checks import CHECKS
 from evald.config.ambiguous_numbers import AmbiguousNumbers
 from evald.config.case import CaseConfig, CaseInCode
 from evald.config.case_files import SUFFIXES, evals_file, read_cases, yaml_files
+from evald.config.case_references import CaseReferences
+from evald.config.case_warnings import warnings_of_cases
+from evald.config.defaults import CaseDefaults
 from evald.config.faults import ConfigError, ConfigFault
 from evald.config.project import LOCAL_ENVIRONMENT
 from evald.config.suite import Suite, SuiteSettings
 from evald.config.suite_cases import SuiteCases
 from evald.config.validation import SourceFile
-from evald.config.variables import UnresolvedValue, VariableExpander, url_problem
+from evald.config.variables import UnresolvedValue, VariableExpander
 from evald.config.yaml_file import line_of, load_yaml
 from evald.judge.config import JudgeConfig
 from evald.redact import allow_name, preview
@@ -24,7 +26,7 @@ from evald.suggestions import did_you_mean
 from evald.targets.base import Target
 from evald.targets.evals_file import EvalsFileTarget
 
-A_CASE = ("in a case", CaseConfig)
+A_CASE = ("in a case or under `defaults`", CaseConfig)
 
 
 @dataclass(slots=True)
@@ -59,8 +61,6 @@ class SuiteLoader:
         self._data = self._document if isinstance(self._document, dict) else {}
         self.name = str(self._data.get("name") or file.stem).strip()
         allow_name(self.name)
-        self._judged_keys = [check.judged_key for check in CHECKS.values() if check.judged_key]
-        self._cases = SuiteCases(self._numbers)
         self._judges: dict[str, JudgeConfig | ConfigFault] = {}
         self._file_targets: dict[str, Target] = {}
 
@@ -86,42 +86,54 @@ class SuiteLoader:
             expander = VariableExpander(self._source.file)
             expander.fill(self._data, "heartbeat_url", ("suites", self.name))
             self._load_context.unresolved += expander.unresolved
-        valid = self._source.validate(
-            SuiteSettings, self._data, subject="the suite", line=1, without=["cases"], neighbour=A_CASE
-        )
-        settings = valid or SuiteSettings()
-        self._check_schedules(settings)
+        settings = self._settings()
         environment = self._environment(environment)
         # None means that the environment is at fault, and nothing can be said of its targets.
         known = self._load_context.targets.get(environment, {}) if environment else None
-        target = self._data.get("target")
-        if target is None and known and len(known) == 1:
-            target = next(iter(known))
-            settings = settings.model_copy(update={"target": target})
-        elif target is not None:
-            self._check_target(target, known, self._source, self.line("target"))
-        if with_cases:
-            self._load_cases(settings, known, has_target=target is not None)
-        return Suite(
+        references = CaseReferences(known, has_judge=self._load_context.has_judge)
+        if (target := self._data.get("target")) is not None:
+            references.check_target(target, self._source, self.line("target"))
+        elif known and len(known) == 1:
+            settings = settings.model_copy(update={"target": next(iter(known))})
+        suite = Suite(
             name=self.name,
             file=self._source.file,
             environment=environment or LOCAL_ENVIRONMENT,
             settings=settings,
-            cases=self._cases.cases,
-            targets={name: config for name, config in (known or {}).items() if config} | self._file_targets,
-            places=self._cases.places,
-            judges=self._judges,
+            targets={name: config for name, config in (known or {}).items() if config},
             schedule_lines=[self.line("schedules", index) for index in range(len(settings.schedules))],
-            warnings=self._warnings(environment, settings),
-            case_errors=self._cases.errors,
         )
+        return self._with_cases(suite, self._read_cases(settings, references)) if with_cases else suite
 
-    def _warnings(self, environment: str | None, settings: SuiteSettings) -> list[ConfigFault]:
-        warnings = list(self._cases.warnings)
-        for target in dict.fromkeys(case.target or settings.target for case in self._cases.cases):
-            warnings += self._load_context.target_warnings.get((environment or "", target or ""), ())
+    def _settings(self) -> SuiteSettings:
+        valid = self._source.validate(
+            SuiteSettings, self._data, subject="the suite", line=1, without=["defaults", "cases"], neighbour=A_CASE
+        )
+        settings = valid or SuiteSettings()
+        zone = {"timezone": settings.timezone}
+        schedules = [
+            schedule if "timezone" in schedule.model_fields_set else schedule.model_copy(update=zone)
+            for schedule in settings.schedules
+        ]
+        settings = settings.model_copy(update={"schedules": tuple(schedules)})
+        self._check_schedules(settings)
+        return settings
+
+    def _with_cases(self, suite: Suite, cases: SuiteCases) -> Suite:
+        suite = replace(
+            suite,
+            cases=cases.cases,
+            targets=suite.targets | self._file_targets,
+            places=cases.places,
+            folders=cases.folders,
+            judges=self._judges,
+            case_errors=cases.errors,
+        )
+        warnings = [*cases.warnings, *warnings_of_cases(suite)]
+        for target in dict.fromkeys(map(suite.target_name, suite.cases)):
+            warnings += self._load_context.target_warnings.get((suite.environment, target), ())
         # A value that many cases share is one warning.
-        return list(dict.fromkeys(warnings))
+        return replace(suite, warnings=list(dict.fromkeys(warnings)))
 
     def _path_of(self, entry: str) -> Path:
         return self._source.file.parent / entry.replace("\\", "/")
@@ -154,31 +166,37 @@ class SuiteLoader:
             return str(named)
         return None
 
-    def _check_target(self, name: Any, known: dict[str, Any] | None, source: SourceFile, line: int) -> None:
-        if known is not None and getattr(name, "spelling", str(name)) not in known:
-            source.add(line, f"unknown target {preview(name)}", did_you_mean(str(name), known))
-
-    def _load_cases(self, settings: SuiteSettings, known: dict[str, Any] | None, *, has_target: bool) -> None:
+    def _read_cases(self, settings: SuiteSettings, references: CaseReferences) -> SuiteCases:
         faults_before = len(self._load_context.faults)
+        defaults = CaseDefaults(self._source, self.line("defaults"), self._data.get("defaults"))
+        cases = SuiteCases(self._source.file.parent, defaults, self._numbers)
+        entries = self._entries()
+        # An evals file has its own target, and needs no judge in the config.
+        if all(is_python(entry) for _, entry in entries):
+            CaseReferences(None, has_judge=True).check(defaults.written, self._source, self.line("defaults"))
+        else:
+            references.check(defaults.written, self._source, self.line("defaults"))
         lacks_target = False
-        for line, entry in self._entries():
+        for line, entry in entries:
             try:
                 for source, case_line, data in self._read_entry(entry, line, settings):
                     if is_python(entry):
-                        self._add_case_in_code(source, case_line, data | {"target": entry})
+                        self._add_case_in_code(cases, source, case_line, data | {"target": entry})
                         continue
-                    self._cases.add(source, case_line, data, CaseConfig)
+                    cases.add(source, case_line, data, CaseConfig)
                     if isinstance(data, dict):
-                        self._check_references(source, case_line, data, known)
-                        if data.get("target") is None and not has_target:
-                            lacks_target = True
+                        references.check(data, source, case_line)
+                        lacks_target |= data.get("target", defaults.written.get("target")) is None
             except ConfigError as error:
                 self._load_context.faults += error.faults
-        self._cases.finish()
-        if lacks_target and known is not None:
-            self._source.add(1, "the suite names no `target`", did_you_mean("", known))
-        if not self._cases.cases and len(self._load_context.faults) == faults_before:
+            if is_python(entry):
+                cases.warnings += defaults.warnings_for_cases_in_code(entry)
+        cases.finish()
+        if lacks_target and settings.target is None and self._data.get("target") is None:
+            references.note_missing_target(self._source)
+        if not cases.cases and len(self._load_context.faults) == faults_before:
             self._source.add(self.line("cases"), "the suite has no cases", "List at least one under `cases`.")
+        return cases
 
     def _read_entry(self, entry: Any, line: int, settings: SuiteSettings) -> Iterator[tuple[SourceFile, int, Any]]:
         if not isinstance(entry, str):
@@ -209,7 +227,7 @@ class SuiteLoader:
         if empty and len(source.faults) == faults_before:
             source.add(1, "the file holds no cases", "Add some, or stop naming it in the suite.")
 
-    def _add_case_in_code(self, source: SourceFile, line: int, data: dict[str, Any]) -> None:
+    def _add_case_in_code(self, cases: SuiteCases, source: SourceFile, line: int, data: dict[str, Any]) -> None:
         judge = data.pop("judge", None)
         name = str(data["name"]).strip()
         if unread := data.pop("unread_fields"):
@@ -223,18 +241,4 @@ class SuiteLoader:
             )
         elif judge:
             self._judges[name] = JudgeConfig.model_validate(judge)
-        self._cases.add(source, line, data, CaseInCode)
-
-    def _check_references(
-        self, source: SourceFile, line: int, data: dict[str, Any], known: dict[str, Any] | None
-    ) -> None:
-        if data.get("target") is not None:
-            self._check_target(data["target"], known, source, line_of(data, ("target",), line))
-        for key in self._judged_keys:
-            if data.get(key) and not self._load_context.has_judge:
-                suggestion = "Add `judge: {model: ...}` to evald.yaml, or use `output` checks, which need no model."
-                source.add(line_of(data, (key,), line), f"`{key}` needs a judge, and none is set", suggestion)
-        for key in ("setup", "teardown"):
-            hook = data.get(key)
-            if isinstance(hook, dict) and "url" in hook and (problem := url_problem(hook["url"])):
-                source.add(line_of(data, (key,), line), f"the URL in `{key}` {problem}", "Write https://host/path.")
+        cases.add(source, line, data, CaseInCode)

@@ -120,6 +120,10 @@ class SuiteSettings(ConfigModel):
     """How many processes each evals file among its `cases` may run in."""
 
 
+# For a suite's key that is written in a case.
+THE_SUITE = ("at the top of the suite's file", SuiteSettings)
+
+
 @dataclass(frozen=True, slots=True)
 class SourceLocation:
     """The file and the line at which something is written."""
@@ -142,6 +146,8 @@ class Suite:
     # By case name: where it is written, and the judge of a case in code that brings its own.
     places: dict[str, SourceLocation] = field(default_factory=dict)
     judges: dict[str, JudgeConfig | ConfigFault] = field(default_factory=dict)
+    # By case name, where it isn't that of the case's file: the folder that its hooks and checks are found from.
+    folders: dict[str, Path] = field(default_factory=dict)
     schedule_lines: Sequence[int] = ()
     # What may bear on a verdict, and yet doesn't stop the config from loading.
     warnings: Sequence[ConfigFault] = ()
@@ -163,6 +169,8 @@ class Suite:
 
     def folder_of(self, case: CaseConfig) -> Path:
         """What the paths in a case are relative to."""
+        if case.name in self.folders:
+            return self.folders[case.name]
         place = self.places.get(case.name)
         return place.file.parent if place else self.file.parent
 

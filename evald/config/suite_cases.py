@@ -1,17 +1,17 @@
-"""Collects the cases of one suite as they are read: validates them, names them, and notes what to warn of."""
+"""Collects the cases of one suite as they are read: gives them their defaults and names, and validates them."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from evald.config.ambiguous_numbers import AmbiguousNumbers
-from evald.config.case import CaseConfig
+from evald.config.case import CaseConfig, CaseInCode
 from evald.config.case_names import distinct_names, name_from_input
+from evald.config.defaults import CaseDefaults, has_own_paths
 from evald.config.faults import ConfigFault
-from evald.config.suite import SourceLocation, SuiteSettings
+from evald.config.suite import THE_SUITE, SourceLocation
 from evald.config.validation import SourceFile
 from evald.config.yaml_file import line_of, with_keys
-
-THE_SUITE = ("at the top of the suite's file", SuiteSettings)
 
 
 @dataclass(slots=True)
@@ -24,30 +24,43 @@ class _Unnamed:
 class SuiteCases:
     """The cases of one suite. They are complete once `finish` has been called."""
 
-    def __init__(self, numbers: AmbiguousNumbers) -> None:
+    def __init__(self, folder: Path, defaults: CaseDefaults, numbers: AmbiguousNumbers) -> None:
+        """`folder` is that of the suite's file."""
         self.cases: list[CaseConfig] = []
         self.places: dict[str, SourceLocation] = {}
         self.errors: dict[str, str] = {}
         self.warnings: list[ConfigFault] = []
+        self.folders: dict[str, Path] = {}
+        self._folder = folder
+        self._defaults = defaults
         self._numbers = numbers
+        # Indexes of the cases from another folder whose commands and functions are all the suite's.
+        self._with_default_paths: list[int] = []
         # By the name that their input gives them.
         self._unnamed: dict[str, list[_Unnamed]] = {}
 
-    def add(self, source: SourceFile, line: int, data: Any, model: type[CaseConfig]) -> None:
-        """Add the case with these keys, or note its faults."""
-        name = data.get("name") if isinstance(data, dict) else None
-        needs_name = isinstance(data, dict) and "name" not in data
-        if needs_name:
-            data = with_keys(data, {"name": name_from_input(data)})
+    def add(self, source: SourceFile, line: int, own: Any, model: type[CaseConfig]) -> None:
+        """Add the case that has these keys of its own, or note its faults."""
+        if not isinstance(own, dict):
+            source.validate(model, own, subject="a case", line=line)
+            return
+        keys = self._defaults.applied_to_case_in_code(own) if model is CaseInCode else self._defaults.applied_to(own)
+        if "name" not in own:
+            keys = with_keys(keys, {"name": name_from_input(own)})
+        name = own.get("name")
         subject = "a case" if name is None else f"case `{name}`"
-        case = source.validate(model, data, subject=subject, line=line, neighbour=THE_SUITE)
+        if self._defaults.written:
+            subject += ", with the suite's `defaults`,"
+        case = source.validate(model, keys, subject=subject, line=line, neighbour=THE_SUITE)
         if name is not None:
-            self._place(case.name if case else str(name), source, line, line_of(data, ("name",), line))
+            self._place(case.name if case else str(name), source, line, line_of(own, ("name",), line))
         if case is None:
             return
-        if needs_name:
+        if name is None:
             self._unnamed.setdefault(case.name, []).append(_Unnamed(len(self.cases), source, line))
         self.cases.append(case)
+        if self._defaults.written:
+            self._note_paths(own, source, line)
 
     def finish(self) -> None:
         """Settle the names, which may depend on all the cases, and then what is kept by name."""
@@ -56,9 +69,21 @@ class SuiteCases:
                 self._tell_apart(alike)
             for each in alike:
                 self._place(self.cases[each.index].name, each.source, each.line, each.line)
+        self.folders = {self.cases[index].name: self._folder for index in self._with_default_paths}
         for case in self.cases:
             case.keep_unmasked()
             self._check_numbers(case)
+
+    def _note_paths(self, own: dict[str, Any], source: SourceFile, line: int) -> None:
+        """Choose the one folder that the last case's commands and functions are found from."""
+        if not self._defaults.gives_paths_to(own) or source.file.parent == self._folder:
+            return
+        if not has_own_paths(own):
+            self._with_default_paths.append(len(self.cases) - 1)
+            return
+        message = "this case has a hook or a check of its own, so the default ones run in its file's folder too"
+        suggestion = "Move this file beside its suite's, or give the defaults absolute paths."
+        self.warnings.append(ConfigFault(source.file, line, message, suggestion))
 
     def _place(self, name: str, source: SourceFile, line: int, line_of_name: int) -> None:
         if first := self.places.get(name):

@@ -77,6 +77,16 @@ def with_keys(mapping: dict[str, Any], keys: dict[str, Any]) -> dict[str, Any]:
     return copy
 
 
+def with_items(sequence: Any, items: list[Any]) -> list[Any]:
+    """A list of the items, the last of which stand for those of the sequence and get their lines."""
+    if not isinstance(sequence, YamlSequence):
+        return items
+    copy = YamlSequence(items)
+    copy.line = sequence.line
+    copy.lines = [sequence.line] * (len(items) - len(sequence)) + sequence.lines
+    return copy
+
+
 @dataclass(frozen=True, slots=True)
 class _Anchor:
     value: Any

@@ -111,6 +111,28 @@ def test_a_table_as_people_save_it_gives_the_cases_that_yaml_gives(load, clean, 
     assert load(SAVED_TABLES[form]) == clean
 
 
+def test_a_table_with_semicolons_can_hold_a_conversation(load):
+    turns = [{"input": "Refund {{context.order}}", "forbidden_tool_calls": ["refund"]}, {"input": "Yes"}]
+    row = {
+        "Turns": json.dumps(turns),
+        "context.order": "1042",
+        "Output Number": "19,90",
+        "Output Ignore Case": "WAHR",
+        "Simulated User Goal": "A refund",
+        "Simulated User Max Turns": "4",
+    }
+
+    (case,) = load(table([row, row.values()], delimiter=";"))
+
+    assert json.loads(case.definition) == {
+        "input": ["Refund {{context.order}}", "Yes"],
+        "turns": turns,
+        "context": {"order": "1042"},
+        "output": {"number": [19.9], "ignore_case": True},
+        "simulated_user": {"goal": "A refund", "max_turns": 4},
+    }
+
+
 SAVED_JSON = {
     "lines": lines(),
     "lines from Windows": "\ufeff" + lines().replace("\n", "\r\n \r\n"),
@@ -165,6 +187,33 @@ def test_a_text_cell_stays_text(load, text):
         ("output.matches", "[\"']ok", {"matches": ("[\"']ok",)}),
         ("output.json_schema", '{"type": "object"}', {"json_schema": {"type": "object"}}),
         ("output", '{"equals": 1.50}', {"equals": "1.50"}),
+        ("criteria", '["Polite.", "Brief."]', ("Polite.", "Brief.")),
+        *(("criteria", cell, cell) for cell in ("Polite; brief", "One.\nTwo.", '["a", "b"] is sorted', "['a', 'b']")),
+        ("turns", '["hi"]', ({"input": "hi"},)),
+        ("checks", '{"python": "m:f", "with": {"n": 1}}', ({"python": "m:f", "with": {"n": 1}},)),
+        *(
+            ("forbidden_tool_calls", cell, ("*_all", "rm?"))
+            for cell in ("*_all, rm?", "[*_all, rm?]", "['*_all', 'rm?']")
+        ),
+        (
+            "forbidden_tool_calls",
+            '["a", {"name": "b", "arguments": {"n": 1}}]',
+            ("a", {"name": "b", "arguments": {"n": 1}}),
+        ),
+        ("forbidden_tool_calls", "{{context.tool}}", ("{{context.tool}}",)),
+        *(
+            ("output.number", cell, {"number": (3628800,)})
+            for cell in ("3628800", "3,628,800", "3.628.800", "3 628 800")
+        ),
+        *(("output.number", cell, {"number": (-19.9,)}) for cell in ("-19.90", "-19,90", "-19.900", "[-19.9]")),
+        ("output.number", "1,500", {"number": (1500,)}),
+        ("output.number", "[1, 2]", {"number": (1, 2)}),
+        ("output.number", "{{context.total}}", {"number": ("{{context.total}}",)}),
+        ("output.contains_any", '["yes", 1]', {"contains_any": (("yes", "1"),)}),
+        ("output.contains_any", '[["a", "b"], ["c"]]', {"contains_any": (("a", "b"), ("c",))}),
+        ("output.not_matches", "[0-9]{4,}", {"not_matches": ("[0-9]{4,}",)}),
+        ("ends", "Paused", "paused"),
+        ("simulated_user.goal", "A refund, today", {"goal": "A refund, today"}),
         ("setup.command", '["./reset", "-q"]', {"command": ("./reset", "-q")}),
         *(("exact_match", cell, True) for cell in ("TRUE", "yes", "1", "1.0", "WAHR")),
         *(("allow_additional_tool_calls", cell, False) for cell in ("FALSE", "No", "0", "FAUX")),
@@ -189,6 +238,15 @@ def test_a_cell_is_read_by_its_column(load, heading, cell, expected):
         ("max_tokens", "2.000", ",", "can mean 2000 or 2"),
         ("max_seconds", "NaN", ",", "finite"),
         ("max_seconds", "5 s", ",", "should be a number"),
+        ("output.number", "-1,500", ";", "can mean -1500 or -1.500"),
+        ("output.number", "3.141", "\t", "Write 3141, or [3.141]"),
+        ("output.number", "12 apples", ",", "should be a number"),
+        ("output.contains_any", "yes, sure", ",", "one text or several"),
+        ("output.not_matches", "sorry\ncannot", ",", "one text or several"),
+        ("output.not_matches", "['sorry', 'cannot']", ",", "straight double quotes"),
+        ("turns", "Hi; Bye", ",", "should be a JSON object or a list"),
+        ("checks", "checks:stored", ",", "should be a JSON object or a list"),
+        ("context", "{{context}}", ",", "should be a JSON object"),
         ("order_matters", "maybe", ",", "true or false"),
         ("context", '{"a": NaN}', ",", "column `context`: NaN isn't a finite number"),
         ("context", '{"a": 1, "a": 2}', ",", "duplicate key `a`"),

@@ -53,6 +53,13 @@ def test_a_name_depends_on_neither_the_order_nor_the_checks_nor_how_the_input_is
     assert names(load([{**SUM, "input": "Other"}, edited, CAPITAL]))[1:] == [total, capital]
 
 
+def test_a_conversation_is_named_after_the_inputs_of_its_turns(load):
+    (of_turns,) = names(load([{"turns": ["Hello", SUM]}]))
+
+    assert of_turns.startswith("hello-add-2-and-3-")
+    assert [of_turns] == names(load([{**SUM, "input": ["Hello", SUM["input"]]}]))
+
+
 def test_inputs_that_start_alike_or_have_another_context_get_other_names(load):
     opening = "Please read this long opening of a question " * 20
     cases = [{**SUM, "input": opening + end} for end in ("a", "A", "a ")]

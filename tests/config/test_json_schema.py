@@ -67,8 +67,10 @@ def test_the_shorthands_that_the_loader_takes_fit(workspace):
         case("b", expected_tool_calls=[{"name": "t", "times": 2}], expected_tool_call_arguments={"t": {"n": 1}}),
         case("c", mute={"reason": "known", "until": "15/01/2027"}, tags=None),
         {"input": "no name", "max_seconds": 1},
+        {"turns": ["hi", {"input": "ho", "output": {"contains_any": ["a", "b"], "number": "1,500"}}]},
     ]
-    workspace.suite(cases, confirm=False, on_model_change="yes", schedules={"cron": "@daily"})
+    defaults = {"forbidden_tool_calls": "delete_*", "output": {"ignore_case": True}}
+    workspace.suite(cases, defaults=defaults, confirm=False, on_model_change="yes", schedules={"cron": "@daily"})
     workspace.load()
 
     for file in ("evald.yaml", "suites/suite.yaml"):
@@ -82,6 +84,8 @@ def test_the_shorthands_that_the_loader_takes_fit(workspace):
         {"cases": [{"name": "a", "max_seconds": 1}]},
         {"cases": [case("a", max_seconds="soon")]},
         {"cases": [case("a")], "trials": 0},
+        {"cases": [case("a")], "defaults": {"input": "hi"}},
+        {"cases": [{"turns": [{"input": "a", "tags": "x"}]}]},
         {"environments": {"e": {"targets": {"t": {"type": "htp", "url": "x"}}}}},
         {"environments": {"e": {"targets": {"t": {"type": "http", "url": "x", "agent": "a"}}}}},
         {"environments": {"e": {"targets": {"t": {"type": "http", "url": "x", "format": "xml"}}}}},

@@ -101,6 +101,10 @@ def test_every_fault_is_reported_at_once_with_its_file_line_and_a_suggestion(wor
         ({"input": {"text": "hi"}}, "should be text"),
         ({"name": "two\nlines"}, "should be one line"),
         ({"target": "nobody"}, 'unknown target "nobody"'),
+        ({"turns": [{"input": "a", "criteria": ["Polite."]}]}, "`criteria` needs a judge"),
+        ({"simulated_user": {"goal": "A refund."}}, "`simulated_user` needs a judge"),
+        ({"checks": [{"url": "host/check"}]}, "the URL in `checks` doesn't start with http://"),
+        ({"turns": [{"input": "a", "checks": {"url": "http://"}}]}, "the URL in `checks` has no valid host"),
         ({"judge_threshold": 11}, "less than or equal to 10"),
     ],
     ids=str,
@@ -147,6 +151,16 @@ def test_a_date_that_reads_one_way_only_is_taken_in_any_spelling(until):
     muted = CaseConfig.model_validate(case("a", mute={"reason": "known", "until": until}))
 
     assert muted.mute.until.isoformat() == "2027-01-15T23:59:59.999999+00:00"
+
+
+def test_a_suites_time_zone_is_that_of_its_schedules_unless_they_name_their_own(workspace):
+    workspace.configure(URL)
+    schedules = [{"cron": "@daily"}, {"cron": "@daily", "timezone": "UTC"}]
+    workspace.suite([case("a")], timezone="Asia/Tokyo", schedules=schedules)
+
+    loaded = workspace.load().suites["suite"].settings.schedules
+
+    assert [schedule.timezone for schedule in loaded] == ["Asia/Tokyo", "UTC"]
 
 
 def test_tags_and_names_select_what_looks_the_same(workspace):

@@ -74,13 +74,15 @@ def test_no_key_of_the_config_is_taken_for_another():
     ("case_keys", "suite_keys", "advice"),
     [
         ({"not_contains": "x"}, {}, "`not_contains` goes under `output`."),
+        ({"not_matches": "x"}, {}, "`not_matches` goes under `output`."),
+        ({}, {"criteria": "x"}, "`criteria` goes in a case or under `defaults`."),
         ({"contain": "x"}, {}, "`contains` goes under `output`."),
         ({"output.equals": "x"}, {}, "`equals` goes under `output`."),
         ({"output": {"equals": "x", "max_seconds": 1}}, {}, "`max_seconds` goes beside `output`, not inside it."),
         ({"trials": 3}, {}, "`trials` goes at the top of the suite's file."),
         ({}, {"attempts": 3}, "`attempts` goes under `retry`."),
         ({}, {"max_tokens": 3}, "`max_tokens` goes under `budget`, or in a case"),
-        ({"min_tokens": 3}, {}, "Choose from: name, input,"),
+        ({"min_tokens": 3}, {}, "Choose from: name, "),
     ],
 )
 def test_a_key_at_the_wrong_level_is_told_where_it_goes(workspace, case_keys, suite_keys, advice):

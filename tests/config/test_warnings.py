@@ -44,6 +44,9 @@ def test_an_amount_or_a_quoted_id_is_not_ambiguous(load, value):
         "expected_tool_calls: [{name: t, arguments: {to: [{zip: 01234}]}}]",
         "expected_tool_calls: [{name: t, arguments: {zip: {$any_of: [1, 01234]}}}]",
         "expected_tool_calls: [{name: t, result: 01234}]",
+        "forbidden_tool_calls: [{name: t, arguments: {zip: 01234}}]",
+        "checks: {python: 'checks:ships', with: {zip: 01234}}",
+        "turns: [{input: hi, expected_tool_call_arguments: {t: {zip: 01234}}}]",
         "output: {json_schema: {properties: {zip: {const: 01234}}}}",
     ],
 )
@@ -56,6 +59,7 @@ def test_an_ambiguous_number_is_found_wherever_it_is_compared(load, keys):
     [
         "output: {contains: 01234, equals: 0x1F}",
         "tags: [007]",
+        "output: {number: +5}",
         "max_tokens: 0100",
         "timeout_seconds: 01.5",
         "expected_tool_calls: [{name: t, times: 02, arguments: {n: {$approx: +5, $within: 01}}}]",
@@ -104,3 +108,51 @@ def test_validate_run_and_the_daemon_show_a_bounded_number_of_warnings(workspace
     assert "and 15 more" in ran.stderr
     assert (logged["count"], len(logged["warnings"])) == (25, 20)
     assert workspace.evald("run", "sound").stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ({"input": "On {{todya}}"}, "has {{todya}}, which nothing fills, so it stays as text. Did you mean {{today}}?"),
+        ({"input": "{{context.oder}}", "context": {"order": 1}}, "Did you mean {{context.order}}?"),
+        ({"input": "{{order}}", "context": {"order": 1}}, "Did you mean {{context.order}}?"),
+        ({"output": {"not_contains": "{{context.card}}"}}, "Add `card` to the case's `context`."),
+        ({"input": "Hello {{customer}}"}, "The placeholders are {{context.KEY}}, {{today}}"),
+        ({"input": "{{today-3}} {{context.a}} {{trial_id}}", "context": {"a": 1}}, None),
+        ({"forbidden_tool_calls": "t*"}, "can't pass, as it expects `t` and forbids `t*`"),
+        ({"forbidden_tool_calls": [{"name": "t*", "arguments": {"all": True}}]}, None),
+        ({"forbidden_tool_calls": "u*"}, None),
+    ],
+    ids=str,
+)
+def test_a_case_that_is_unlikely_to_do_what_it_says_gets_a_warning(workspace, keys, said):
+    workspace.configure(URL)
+    workspace.suite([case("a", **keys)])
+
+    warnings = workspace.load().suites["suite"].warnings
+
+    assert [said in str(each) for each in warnings] == ([True] if said else [])
+
+
+def test_a_turn_may_forbid_what_another_expects_but_the_whole_case_may_not(workspace):
+    turns = [{"input": "a", "forbidden_tool_calls": "re*"}, {"input": "b", "expected_tool_calls": "refund"}]
+    workspace.configure(URL)
+    workspace.suite([{"name": "sound", "turns": turns}, {"name": "b", "turns": turns, "forbidden_tool_calls": "re*"}])
+
+    (warning,) = workspace.load().suites["suite"].warnings
+
+    assert warning.message == "case `b` can't pass, as it expects `refund` and forbids `re*`"
+
+
+@pytest.mark.parametrize("keys", [{"input": ["a", "b"]}, {"simulated_user": {"goal": "A refund."}}])
+@pytest.mark.parametrize(
+    ("body", "count"), [({"q": "{{input}}"}, 1), ({"q": "{{input}}", "s": "{{session_id}}"}, 0), ("{{messages}}", 0)]
+)
+def test_a_target_that_would_get_each_turn_alone_is_one_warning(workspace, keys, body, count):
+    workspace.configure({"type": "http", "url": URL, "body": body}, judge={"model": "m"})
+    workspace.suite([case("single"), case("a", **keys), case("b", **keys)])
+
+    warnings = workspace.load().suites["suite"].warnings
+
+    said = "case `a` has several turns, but each reaches the target `agent` alone"
+    assert [each.message[: len(said)] for each in warnings] == [said] * count

@@ -19,9 +19,14 @@ CellReader = Callable[[str], Any]
 
 # Columns whose cells need more care than their type says.
 SPECIAL_READERS: dict[str, CellReader] = {
-    "input": csv_values.read_turns,
+    "input": csv_values.read_text_or_list,
+    "criteria": csv_values.read_text_or_list,
+    "turns": csv_values.read_entries,
+    "checks": csv_values.read_entries,
     "output": csv_values.read_output_rules,
     "output.not_contains": csv_values.read_banned_texts,
+    "output.not_matches": csv_values.read_banned_texts,
+    "output.contains_any": csv_values.read_alternatives,
     "setup.command": csv_values.read_json,
     "teardown.command": csv_values.read_json,
 }
@@ -91,6 +96,8 @@ class Column:
     def read(self, cell: str, delimiter: str) -> Any:
         """The value of one cell. Raises InvalidValue. Whatever stays text is checked by the case's model."""
         bare = cell.strip()
+        if str(self) == "output.number":
+            return csv_values.read_numbers(bare, decimal_point=delimiter == ",")
         if number_type := _number_type(str(self)):
             # Where commas separate the cells, a point marks decimals and a comma thousands.
             usual_mark = "," if number_type is int else "."
