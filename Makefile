@@ -3,6 +3,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
+# The agent frameworks that the tests guard have an environment of their own, with no evald in it.
+SHOP := $(VENV)/shop
 PEERS ?= /tmp/evald-peers
 
 .PHONY: run test lint bench pins
@@ -11,7 +13,7 @@ run: $(VENV)/.installed
 	-$(BIN)/evald run
 	exec $(BIN)/evald serve
 
-test: $(VENV)/.installed-dev
+test: $(VENV)/.installed-dev $(SHOP)/.installed
 	$(BIN)/python -m pytest --numprocesses 3 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.installed-dev
@@ -43,3 +45,8 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable '.[dev]'
 	@touch $@ $(VENV)/.installed
+
+$(SHOP)/.installed: tests/rig/shop/requirements.txt | $(VENV)/.installed-dev
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(SHOP)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(SHOP) --requirement $<
+	@touch $@

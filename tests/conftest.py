@@ -10,6 +10,7 @@ from tests.support.needs import lacking
 from tests.support.postgres import Postgres, find_programs
 from tests.support.rig import rig_server
 from tests.support.servers import Server
+from tests.support.shop import open_shop
 from tests.support.workspace import Workspace
 
 for name in list(os.environ):
@@ -81,3 +82,10 @@ def agentos_url(model_url):
     """Its token is `rig-key`."""
     with rig_server("agentos.py", "--model-url", model_url, "--key", "rig-key") as url:
         yield url
+
+
+@pytest.fixture(scope="session")
+def shop(tmp_path_factory):
+    """Tests that use it are in the xdist group `shop`, so that its frameworks are imported by one worker."""
+    with open_shop(tmp_path_factory.mktemp("shop")) as opened:
+        yield opened
