@@ -181,6 +181,17 @@ def _sendable(headers: dict[str, str]) -> dict[str, str]:
     return {name: value.strip() for name, value in headers.items()}
 
 
+def _as_variable(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def _settable(variables: dict[str, str]) -> dict[str, str]:
+    for name, value in variables.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise InvalidValue(f"has an invalid variable {preview(name)}", "Write it as `NAME: value`.")
+    return variables
+
+
 def _registered(secret: str) -> str:
     secret = secret.strip()
     # A variable that isn't set is left as it was written, and messages must be able to name it.
@@ -211,6 +222,7 @@ Texts = Annotated[tuple[NonEmptyStr, ...], OneOrMany()]
 Regex = Annotated[NonEmptyStr, AfterValidator(checked_regex)]
 Reference = Annotated[str, AfterValidator(_reference)]
 Headers = Annotated[dict[str, Text], AfterValidator(_sendable)]
+Variables = Annotated[dict[str, Annotated[Text, BeforeValidator(_as_variable)]], AfterValidator(_settable)]
 REGISTERS_SECRET = AfterValidator(_registered)
 # A token or a key. It is masked in every log, row, page and alert, and in the JSON of its model.
 Secret = Annotated[Text, REGISTERS_SECRET, PlainSerializer(lambda _: MASK, when_used="json")]

@@ -10,6 +10,7 @@ from pydantic_core import PydanticKnownError
 
 from evald.checks.base import Check
 from evald.checks.ending import EndingCheck, ExpectedEnding
+from evald.checks.performance import PerformanceCheck
 from evald.checks.scorer import ScorerCheck
 from evald.checks.tools import ToolsCheck
 from evald.config.mute import Mute
@@ -105,6 +106,12 @@ class CaseConfig(WithChecks):
     @cached_property
     def needs_judge(self) -> bool:
         return self.simulated_user is not None or any(check.judged_key for check in self.all_checks)
+
+    @property
+    def max_seconds(self) -> float | None:
+        """The lowest limit that it or one of its turns puts on the agent's time."""
+        checks = [check for check in self.all_checks if isinstance(check, PerformanceCheck)]
+        return min((check.max_seconds for check in checks if check.max_seconds), default=None)
 
     @property
     def last_ending(self) -> ExpectedEnding:

@@ -25,7 +25,7 @@ SENSITIVE_NAME = re.compile(
 URL_LOGIN = re.compile(r"://([^\s:/@]*:[^\s/]+)@")
 URL_KEYS = ("url", "ready_url", "version_url", "heartbeat_url")
 # Their keys are the user's own, so a `url` or a `token` in them is just data.
-FREE_FORM_KEYS = ("body", "headers", "options", "parameters", "result")
+FREE_FORM_KEYS = ("body", "env", "headers", "options", "parameters", "result")
 DOCKER_SECRETS = Path("/run/secrets")
 # A shorter part of a webhook's path is an ordinary word, such as `services`.
 MIN_SECRET_PATH_LENGTH = 20
@@ -141,7 +141,7 @@ class VariableExpander:
             self._note(location, line, f"${{{name}}} isn't set", suggestion)
         if unset or value is None:
             return
-        if in_header and SENSITIVE_NAME.search(str(key)):
+        if above[-1:] in (("headers",), ("env",)) and SENSITIVE_NAME.search(str(key)):
             _register_credential(value)
         elif key in URL_KEYS and not in_free_form:
             url = value.strip() if isinstance(value, str) else value

@@ -10,7 +10,7 @@ from evald.errors import NoVerdict
 from evald.hooks.commands import run_step
 from evald.hooks.config import Hook
 from evald.redact import one_line
-from evald.subprocesses.process import ChildPool
+from evald.subprocesses.pool import ChildPool
 from evald.transport.http import HttpClient
 
 log = structlog.get_logger()

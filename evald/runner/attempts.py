@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from evald.checks.patterns import without_blocking
@@ -18,6 +18,7 @@ from evald.runner.tool_errors import mark_errors
 from evald.runner.trial_ids import new_session_id
 from evald.runner.user import next_input
 from evald.subprocesses.process import OnEvent
+from evald.subprocesses.sharing import Displaced
 from evald.targets.client import Ask, Conversation, TargetClient
 from evald.transport.retry import with_retries
 
@@ -74,8 +75,14 @@ class Attempts:
         )
 
     async def _attempt(self) -> None:
+        self.grader.answer.attempts += 1
+        while True:
+            # It says nothing of the agent, so it uses up no attempt. In a process of its own, it can't happen.
+            with suppress(Displaced):
+                return await self._ask_once()
+
+    async def _ask_once(self) -> None:
         answer = self.grader.answer
-        answer.attempts += 1
         answer.session_id = self.session_id or new_session_id()
         answer.transcript = None
         self.grader.begin_attempt()
@@ -83,7 +90,7 @@ class Attempts:
             async with self.client.attempt() as ask:
                 await self.target.limits.rate_limiter.wait()
                 await self._converse(ask, answer.session_id)
-        except Unavailable as fault:
+        except (Unavailable, Displaced) as fault:
             # A wrong answer is never retried, even if a fault followed it.
             if answer.transcript and await self.grader.failures_so_far(answer.transcript):
                 answer.timed_out = isinstance(fault, TimedOut)

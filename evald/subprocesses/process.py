@@ -1,23 +1,25 @@
-"""evald's end of the exchange with a child: one request at a time, as lines of JSON."""
+"""evald's end of the exchange with a child, as lines of JSON."""
 
 import asyncio
 import contextlib
+import itertools
 import json
+import os
 import sys
 from asyncio.subprocess import PIPE
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 from evald.errors import NoVerdict, Transient, Unavailable
 from evald.redact import one_line, register, sanitize
-from evald.subprocesses.child.plain import REPLY_MARK
+from evald.subprocesses.child.plain import MAX_LINE_BYTES, REPLY_MARK
 from evald.subprocesses.group import ProcessGroup
 
 BOOT_SCRIPT = Path(__file__).parent / "child" / "boot.py"
 IMPORT_SECONDS = 300
 YIELD_SECONDS = 3
-MAX_LINE_BYTES = 32 * 2**20
 
 OnEvent = Callable[[dict[str, Any]], None]
 
@@ -30,32 +32,74 @@ def interpreter_path(python: str | None, folder: Path) -> str | None:
     return python
 
 
+class ChildEnded(NoVerdict):
+    """A child's process ended, or was ended, before it replied."""
+
+
+@dataclass(slots=True)
+class Request:
+    """One action that a child has been asked to perform."""
+
+    id: int
+    on_event: OnEvent | None
+    done: asyncio.Event = field(default_factory=asyncio.Event)
+    reply: dict[str, Any] | Exception | None = None
+    # In a shared child: whether its loop was free to cancel it, and whether another request blocked that loop.
+    cancel_was_received: bool = False
+    was_held_up: bool = False
+
+    def end(self, reply: dict[str, Any] | Exception) -> None:
+        """Give it its reply, or the reason why it gets none."""
+        if not self.done.is_set():
+            self.reply = reply
+            self.done.set()
+
+    async def result(self) -> Any:
+        """What the action returned. What the user's code raised becomes NoVerdict."""
+        await self.done.wait()
+        reply = self.reply
+        if not isinstance(reply, dict):
+            raise reply or AssertionError
+        if "error" not in reply:
+            return reply["value"]
+        message = one_line(reply["error"], 500)
+        if reply["transient"]:
+            raise Transient(message, retry_after=reply["retry_after"])
+        raise NoVerdict(message)
+
+
 class Child:
-    """A Python process that has the user's code loaded, and does one thing at a time."""
+    """A Python process that has the user's code loaded. It does one thing at a time, unless it `is_shared`."""
 
     def __init__(self, group: ProcessGroup) -> None:
         assert group.process.stdin and group.process.stdout and group.process.stderr
         self._group = group
         self._requests = group.process.stdin
-        self._replies = group.process.stdout
+        self._ids = itertools.count(1)
+        self._pending: dict[int, Request] = {}
         self._printed = b""
+        self._end_reason: str | None = None
         self._draining = asyncio.create_task(self._drain(group.process.stderr))
-        self._busy = False
+        self._reading = asyncio.create_task(self._read(group.process.stdout))
+        self.is_shared = False
+        # The id of the request that keeps a shared child's event loop from running.
+        self.blocked_by: int | None = None
 
     @classmethod
-    async def start(cls, *, python: str | None, paths: Sequence[Path], load: dict[str, Any]) -> Self:
-        """Start an interpreter and import the user's code, which `load` names."""
+    async def start(
+        cls, *, python: str | None, paths: Sequence[Path], load: dict[str, Any], env: Mapping[str, str] | None = None
+    ) -> Self:
+        """Start an interpreter and import the user's code, which `load` names. `env` adds to evald's own variables."""
         interpreter = python or sys.executable
+        pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "limit": MAX_LINE_BYTES}
         try:
-            group = await ProcessGroup.start(
-                interpreter, str(BOOT_SCRIPT), stdin=PIPE, stdout=PIPE, stderr=PIPE, limit=MAX_LINE_BYTES
-            )
+            group = await ProcessGroup.start(interpreter, str(BOOT_SCRIPT), env={**os.environ, **(env or {})}, **pipes)
         except (OSError, ValueError) as error:
             raise Unavailable(f"can't start the interpreter {interpreter}: {error}") from None
         child = cls(group)
         try:
             async with asyncio.timeout(IMPORT_SECONDS):
-                await child.call("load", paths=[str(path) for path in paths], **load)
+                child.is_shared = await child.call("load", paths=[str(path) for path in paths], **load)
         except BaseException as error:
             await child.kill()
             if isinstance(error, TimeoutError):
@@ -66,70 +110,108 @@ class Child:
         return child
 
     @property
+    def is_alive(self) -> bool:
+        return self._end_reason is None and self._group.process.returncode is None
+
+    @property
     def idle(self) -> bool:
         """Alive, and not in the middle of a request that its caller gave up on."""
-        return not self._busy and self._group.process.returncode is None
+        return self.is_alive and not self._pending
+
+    def send(self, action: str, *, on_event: OnEvent | None = None, **arguments: Any) -> Request:
+        """Ask for an action, without waiting for its result."""
+        request = Request(next(self._ids), on_event)
+        if self._end_reason is not None:
+            request.end(ChildEnded(self._end_reason))
+            return request
+        self._write({"id": request.id, "action": action, "arguments": arguments})
+        self._pending[request.id] = request
+        return request
+
+    def tell(self, action: str, **arguments: Any) -> None:
+        """Ask for a quick action whose result doesn't matter."""
+        self._write({"id": next(self._ids), "action": action, "arguments": arguments})
 
     async def call(self, action: str, *, on_event: OnEvent | None = None, **arguments: Any) -> Any:
         """Have it perform an action, and return the result. What the user's code raised becomes NoVerdict."""
-        self._busy = True
-        self._send({"action": action, "arguments": arguments})
-        reply = await self._reply(on_event)
-        if "error" in reply:
-            message = one_line(reply["error"], 500)
-            if reply["transient"]:
-                raise Transient(message, retry_after=reply["retry_after"])
-            raise NoVerdict(message)
-        return reply["value"]
+        return await self.send(action, on_event=on_event, **arguments).result()
+
+    async def cancel(self, request: Request) -> bool:
+        """Ask for a request to be cancelled, and say whether it then ended in time."""
+        request.on_event = None
+        self._write({"id": request.id, "action": "cancel"})
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(request.done.wait(), YIELD_SECONDS)
+        return isinstance(request.reply, dict)
 
     async def interrupt(self) -> None:
-        """Ask for the abandoned request to be cancelled. The child is `idle` afterwards if it yielded."""
-        if self._busy:
-            self._send({"action": "cancel"})
-            with contextlib.suppress(TimeoutError, NoVerdict):
-                await asyncio.wait_for(self._reply(None), YIELD_SECONDS)
+        """Cancel the request that was abandoned. The child is `idle` afterwards if it yielded."""
+        for request in list(self._pending.values()):
+            await self.cancel(request)
 
     async def kill(self) -> None:
         """End it, and all that it started, at once."""
-        self._busy = True
+        self._end_requests("the process was ended")
         self._requests.close()
         await self._group.kill()
+        self._reading.cancel()
         self._draining.cancel()
 
     async def close(self) -> None:
         """End it. If it is idle, it gets a moment to flush its files and run its exit handlers."""
         try:
             if self.idle:
-                self._send({"action": "exit"})
+                self._write({"action": "exit"})
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._group.process.wait(), 1)
         finally:
             await self.kill()
 
-    def _send(self, message: dict[str, Any]) -> None:
+    def _write(self, message: dict[str, Any]) -> None:
         if not self._requests.is_closing():
             self._requests.write(json.dumps(message).encode() + b"\n")
 
-    async def _reply(self, on_event: OnEvent | None) -> dict[str, Any]:
-        while True:
+    def _end_requests(self, reason: str) -> None:
+        self._end_reason = self._end_reason or reason
+        while self._pending:
+            self._pending.popitem()[1].end(ChildEnded(self._end_reason))
+
+    async def _read(self, replies: asyncio.StreamReader) -> None:
+        try:
+            while (line := await replies.readline()).endswith(b"\n"):
+                if line.startswith(REPLY_MARK):
+                    self._receive(json.loads(line[len(REPLY_MARK) :]))
+        except ValueError as error:
+            self._end_requests(f"the reply can't be read: {error}")
+        else:
+            self._end_requests(await self._exit_reason())
+
+    def _receive(self, message: dict[str, Any]) -> None:
+        if "blocked_by" in message:
+            self._note_block(message["blocked_by"])
+        elif "cancelling" in message:
+            if request := self._pending.get(message["cancelling"]):
+                request.cancel_was_received = True
+        elif "event" in message:
+            self._pass_on(message["event"], self._pending.get(message["id"]))
+        else:
+            register(message["secrets"])
+            if request := self._pending.pop(message["id"], None):
+                request.end(message)
+
+    def _note_block(self, blocker: int | None) -> None:
+        self.blocked_by = blocker
+        for request in self._pending.values():
+            if blocker not in (None, request.id):
+                request.was_held_up = True
+
+    @staticmethod
+    def _pass_on(event: dict[str, Any], request: Request | None) -> None:
+        if request and request.on_event:
             try:
-                line = await self._replies.readline()
-            except ValueError:
-                raise NoVerdict(f"the reply is larger than the limit of {MAX_LINE_BYTES >> 20} MB") from None
-            if not line.endswith(b"\n"):
-                raise NoVerdict(await self._exit_reason())
-            if not line.startswith(REPLY_MARK):
-                continue
-            try:
-                message: dict[str, Any] = json.loads(line[len(REPLY_MARK) :])
-            except ValueError as error:
-                raise NoVerdict(f"the reply can't be read: {error}") from None
-            if "event" not in message:
-                register(message["secrets"])
-                self._busy = False
-                return message
-            if on_event:
-                on_event(message["event"])
+                request.on_event(event)
+            except Exception as error:
+                request.end(error)  # It is for the caller to see, and must not stop the reading.
 
     async def _exit_reason(self) -> str:
         with contextlib.suppress(TimeoutError):
@@ -143,44 +225,3 @@ class Child:
         # What the agent prints may hold secrets, so it isn't passed on. Its end explains a crash.
         while chunk := await printed.read(65536):
             self._printed = (self._printed + chunk)[-8192:]
-
-
-class ChildPool:
-    """Children that have the same code loaded. They start on demand, and serve one caller at a time."""
-
-    def __init__(self, *, python: str | None, paths: Sequence[Path], load: dict[str, Any]) -> None:
-        self._python = python
-        self._paths = paths
-        self._load = load
-        self._idle: list[Child] = []
-
-    async def take(self) -> Child:
-        """An idle child, or a new one."""
-        while self._idle:
-            child = self._idle.pop()
-            if child.idle:
-                return child
-            await child.kill()
-        return await Child.start(python=self._python, paths=self._paths, load=self._load)
-
-    async def give_back(self, child: Child) -> None:
-        """Keep the child for the next caller, or kill it if it is still busy."""
-        if child.idle:
-            self._idle.append(child)
-        else:
-            await child.kill()
-
-    @contextlib.asynccontextmanager
-    async def borrow(self) -> AsyncIterator[Child]:
-        """A child for the length of a `with` block."""
-        child = await self.take()
-        try:
-            yield child
-        finally:
-            await self.give_back(child)
-
-    async def close(self) -> None:
-        """End the idle children."""
-        children = self._idle
-        self._idle = []
-        await asyncio.gather(*(child.close() for child in children))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evald.concurrency import deadline
-from evald.subprocesses.process import ChildPool
+from evald.subprocesses.pool import ChildPool
 
 # Of one pool. Without a limit, a run would start a process for every trial under way.
 MAX_CHILDREN = 8

@@ -13,7 +13,8 @@ from evald.formats import read_turn
 from evald.hooks.running import warn_of_false
 from evald.records.transcript import PendingTurn, Transcript
 from evald.records.trials import Score, Trial
-from evald.subprocesses.process import Child, ChildPool, interpreter_path
+from evald.subprocesses.pool import ChildPool
+from evald.subprocesses.process import Child, interpreter_path
 from evald.targets.base import Target
 from evald.targets.client import Ask, AskedCase, Conversation, TargetClient, TargetContext
 

@@ -16,7 +16,8 @@ from evald.formats.builder import TurnBuilder, whole_steps
 from evald.formats.calls import is_failed_mcp_result
 from evald.formats.steps import End
 from evald.records.transcript import PendingTurn, ToolCall, Transcript
-from evald.subprocesses.process import Child, ChildPool
+from evald.subprocesses.pool import ChildPool
+from evald.subprocesses.process import Child
 from evald.targets.base import Target
 from evald.targets.client import Ask, Conversation, TargetClient, TargetContext
 from evald.targets.openai_apis import ChatThread, ModelThread, ResponsesThread

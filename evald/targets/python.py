@@ -4,13 +4,20 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from evald.fields import NonEmptyStr, Reference
-from evald.formats import read_turn
+from pydantic import Field
+
+from evald.fields import Concurrency, NonEmptyStr, Reference, Variables
+from evald.formats import read_reply, read_turn
 from evald.records.transcript import PendingTurn, Transcript
-from evald.subprocesses.process import Child, ChildPool, interpreter_path
+from evald.subprocesses.process import Child, interpreter_path
+from evald.subprocesses.sharing import Displaced, Seat, SharingPool
 from evald.targets.base import CodeLocation, FormatName, Target
-from evald.targets.client import Ask, Conversation, TargetClient, TargetContext
+from evald.targets.client import Ask, AskedCase, Conversation, TargetClient, TargetContext
+
+# After this many, a trial gets a process of its own.
+MAX_DISPLACEMENTS = 2
 
 
 class PythonTarget(Target):
@@ -24,50 +31,98 @@ class PythonTarget(Target):
     """The interpreter to run it in, which needs no evald. Default: evald's own."""
     format: FormatName = "evald"
     """The format of what a function returns."""
+    env: Variables = Field(default_factory=dict)
+    """Environment variables for its processes, beside evald's own."""
+    trials_per_process: Concurrency | None = None
+    """How many trials may share one process. Default: 16 for an agent of an async framework, and else 1."""
 
     def code_location(self, config_folder: Path) -> CodeLocation:
         return CodeLocation(interpreter_path(self.python, config_folder), config_folder / self.path)
 
     def open(self, context: TargetContext) -> TargetClient:
-        children = ChildPool(
-            python=interpreter_path(self.python, context.config_folder),
-            paths=[context.config_folder / self.path, Path.cwd()],
-            load={"object": self.object},
-        )
-        return _PythonClient(children, self.format)
+        code = self.code_location(context.config_folder)
+        share = None if self.trials_per_process is None else self.trials_per_process > 1
+        load = {"object": self.object, "share": share}
+        start = partial(Child.start, python=code.python, paths=[code.folder, Path.cwd()], load=load, env=self.env)
+        return _PythonClient(SharingPool(start, self.trials_per_process), self.format)
+
+
+def _note_call(turn: PendingTurn, reported: dict[str, Any]) -> None:
+    """Keep a call that is under way, or give one that was kept its outcome."""
+    (call,) = read_reply("evald", {"output": "…", "tool_calls": [reported]}).seen_calls
+    for index in reversed(range(len(turn.seen_calls))):
+        if call.id is not None and turn.seen_calls[index].id == call.id:
+            turn.seen_calls[index] = call
+            return
+    turn.seen_calls.append(call)
 
 
 class _PythonClient(TargetClient):
-    def __init__(self, children: ChildPool, format_name: str) -> None:
-        self._children = children
+    def __init__(self, pool: SharingPool, format_name: str, max_seconds: float | None = None) -> None:
+        self._pool = pool
         self._format = format_name
+        # Of one trial.
+        self._max_seconds = max_seconds
+        self._displacements = 0
+        self._needs_own_process = False
+
+    def for_trial(self, case: AskedCase) -> TargetClient:
+        return _PythonClient(self._pool, self._format, case.max_seconds)
+
+    @asynccontextmanager
+    async def _seat(self) -> AsyncIterator[Seat]:
+        seat = await self._pool.take(alone=self._needs_own_process)
+        try:
+            yield seat
+        except BaseException as error:
+            await self._pool.leave(seat, error)
+            raise
+        await self._pool.leave(seat, None)
 
     @asynccontextmanager
     async def attempt(self) -> AsyncIterator[Ask]:
-        async with self._children.borrow() as child:
-            yield partial(self._converse, child)
+        try:
+            async with self._seat() as seat:
+                yield partial(self._converse, seat)
+        except Displaced as displaced:
+            self._displacements += 1
+            self._needs_own_process = displaced.needs_own_process or self._displacements >= MAX_DISPLACEMENTS
+            raise
 
-    async def _converse(self, child: Child, conversation: Conversation) -> Transcript:
-        async def say(turn: PendingTurn) -> Transcript:
-            answer = await child.call(
-                "ask",
-                input=turn.input,
-                session_id=conversation.session_id,
-                context=conversation.context,
-                stream=conversation.on_event is not None,
-                on_event=conversation.on_event,
-            )
-            reply = answer["reply"]
-            if answer["format"] == "text":
-                return read_turn(self._format, {"output": reply} if self._format == "evald" else reply, turn)
-            return read_turn(answer["format"] or self._format, reply, turn)
+    async def _converse(self, seat: Seat, conversation: Conversation) -> Transcript:
+        try:
+            transcript = await conversation.turn_by_turn(partial(self._say, seat, conversation))
+        finally:
+            seat.child.tell("end_session", session_id=conversation.session_id)
+        # The time that a neighbour took from it must not fail its limit.
+        if seat.was_held_up and self._max_seconds and conversation.clock() > self._max_seconds:
+            raise Displaced(needs_own_process=True)
+        return transcript
 
-        return await conversation.turn_by_turn(say)
+    async def _say(self, seat: Seat, conversation: Conversation, turn: PendingTurn) -> Transcript:
+        def on_event(event: dict[str, Any]) -> None:
+            if "call" in event:
+                _note_call(turn, event["call"])
+            elif conversation.on_event:
+                conversation.on_event(event)
+
+        answer = await seat.call(
+            "ask",
+            input=turn.input,
+            session_id=conversation.session_id,
+            context=conversation.context,
+            stream=conversation.on_event is not None,
+            on_event=on_event,
+        )
+        reply = answer["reply"]
+        if answer["format"] == "text":
+            return read_turn(self._format, {"output": reply} if self._format == "evald" else reply, turn)
+        return read_turn(answer["format"] or self._format, reply, turn)
 
     async def tool_names(self) -> list[str] | None:
-        async with self._children.borrow() as child:
-            names: list[str] | None = await child.call("tool_names")
+        async with self._seat() as seat:
+            names: list[str] | None = await seat.call("tool_names")
         return names
 
     async def close(self) -> None:
-        await self._children.close()
+        await self._pool.close()

@@ -9,7 +9,7 @@ from typing import Any
 from evald.config.faults import ConfigError, ConfigFault
 from evald.config.text_file import read_text
 from evald.errors import NoVerdict
-from evald.subprocesses.process import ChildPool
+from evald.subprocesses.pool import ChildPool
 from evald.targets.evals_file import children_for
 
 

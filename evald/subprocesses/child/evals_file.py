@@ -41,7 +41,7 @@ def _describe_with_judge(case: Any) -> dict[str, Any]:
 class LoadedEvalsFile:
     """The cases of one file, and the one trial under way. Each public method is an action that evald may ask for."""
 
-    def __init__(self, module: ModuleType, emit: Emit) -> None:
+    def __init__(self, module: ModuleType) -> None:
         if not isinstance(getattr(module, "CASES", None), (list, tuple)):
             raise LookupError("the file has no CASES tuple")
         self._cases = list(module.CASES)
@@ -52,7 +52,6 @@ class LoadedEvalsFile:
                 )
         uses = Counter(getattr(case, "session_id", None) for case in self._cases)
         self._shared_sessions = {session for session, count in uses.items() if session and count > 1}
-        self._emit = emit
         self._steps: CaseSteps | None = None
         # The name of the case that has been set up, until it is torn down.
         self.pending_teardown: str | None = None
@@ -104,11 +103,11 @@ class LoadedEvalsFile:
         except Exception:
             return None
 
-    async def ask(self, name: str, session_id: str, stream: bool) -> dict[str, Any]:
+    async def ask(self, name: str, session_id: str, stream: bool, emit: Emit) -> dict[str, Any]:
         """Run the case's agent, and return its reply with the reply's format."""
         steps = self._steps_of(name)
         # In a task of its own, so that whatever the agent leaves open can't cancel the teardown.
-        await asyncio.ensure_future(steps.ask(session_id, self._emit if stream else None))
+        await asyncio.ensure_future(steps.ask(session_id, emit if stream else None))
         return {"format": ADAPTER.format, "reply": ADAPTER.reply_of(steps.response)}
 
     async def score(self, name: str) -> dict[str, Any]:

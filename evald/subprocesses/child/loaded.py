@@ -5,9 +5,11 @@ Each public method is an action that evald may ask for. It may return an awaitab
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 from collections.abc import Awaitable
-from typing import Any
+from functools import partial
+from typing import Any, Callable
 
 from . import frameworks
 from .frameworks.base import Emit, Prompt
@@ -25,6 +27,11 @@ async def _with_format_later(result: Awaitable[Any]) -> dict[str, Any]:
     return _with_format(await result)
 
 
+async def _in_thread(call: Callable[[], Any]) -> Any:
+    result = await asyncio.to_thread(call)
+    return await result if inspect.isawaitable(result) else result
+
+
 def _if_false(result: Any) -> bool | None:
     return False if result is False else None
 
@@ -36,26 +43,33 @@ async def _if_false_later(result: Awaitable[Any]) -> bool | None:
 class LoadedTarget:
     """The agent or the function of a `python` target, or the function of a hook."""
 
-    def __init__(self, loaded: Any, emit: Emit) -> None:
+    def __init__(self, loaded: Any, *, share: bool | None) -> None:
+        """`share` says whether it is asked by several trials at once. None leaves that to its framework's adapter."""
         self._adapter = frameworks.adapter_for_agent(loaded)
         if self._adapter is None and not callable(loaded):
             kinds = ", or ".join(adapter.agents_in_words for adapter in frameworks.ADAPTERS)
             raise TypeError(f"it is a {type(loaded).__name__}, not a function, {kinds}")
         self._loaded = loaded
-        self._emit = emit
+        by_default = self._adapter is not None and self._adapter.can_share_process(loaded)
+        self.is_shared = by_default if share is None else share
 
-    def ask(self, input: str, session_id: str, context: dict[str, Any], stream: bool) -> Any:
+    def ask(self, input: str, session_id: str, context: dict[str, Any], stream: bool, emit: Emit) -> Any:
         """Put one input to it."""
         if self._adapter:
             user_id = str(context.pop("user_id", session_id))
-            prompt = Prompt(input, session_id, user_id, context)
-            result = self._adapter.run(self._loaded, prompt, self._emit if stream else None)
+            prompt = Prompt(input, session_id, user_id, context, report_call=lambda call: emit({"call": call}))
+            result = self._adapter.run(self._loaded, prompt, emit if stream else None)
         else:
             offered = {"session_id": session_id, "context": context}
             after_input = list(inspect.signature(self._loaded).parameters)[1:]
-            arguments = {name: offered[name] for name in after_input if name in offered}
-            result = self._loaded(input, **arguments)
+            call = partial(self._loaded, input, **{name: offered[name] for name in after_input if name in offered})
+            result = _in_thread(call) if self.is_shared and not inspect.iscoroutinefunction(self._loaded) else call()
         return _with_format_later(result) if inspect.isawaitable(result) else _with_format(result)
+
+    def end_session(self, session_id: str) -> None:
+        """Forget a conversation that is over."""
+        if self._adapter:
+            self._adapter.end_session(self._loaded, session_id)
 
     def call_hook(self, facts: dict[str, Any]) -> Any:
         """Call it as a hook, with the facts that it names. Of its result, only False is passed on."""

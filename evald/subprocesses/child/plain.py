@@ -8,6 +8,7 @@ from enum import Enum
 from typing import Any
 
 MAX_NESTING = 100
+MAX_LINE_BYTES = 32 * 2**20
 # Tells the exchange from what a wrapper script or a sitecustomize module printed before the child took over.
 REPLY_MARK = b"evald-reply "
 

@@ -1,40 +1,40 @@
-"""The child's end of the exchange. Sync code runs on the main thread with no loop running, as in a script."""
+"""Performs evald's requests in a child. Sync code runs on the main thread with no loop running, as in a script."""
 
 from __future__ import annotations
 
 import asyncio
 import inspect
-import json
-import os
 import queue
 import signal
 import sys
 import threading
+from functools import partial
 from typing import Any
 
 from .checks import CheckFunctions
 from .evals_file import LoadedEvalsFile
 from .exceptions import describe_exception
+from .exchange import Exchange, TooLarge
 from .frameworks import secrets_of
 from .loaded import LoadedTarget, LoadedTools
 from .loading import import_file, import_object
-from .plain import REPLY_MARK, to_plain
+from .plain import to_plain
+from .shared_loop import SharedLoop
 from .task_runner import TaskRunner
+
+Request = dict[str, Any]
 
 
 class ChildServer:
-    """Reads evald's requests from standard input, one at a time, and writes a reply to each."""
+    """Replies to each request: one at a time, or side by side once it has loaded an agent that can share it."""
 
     def __init__(self) -> None:
-        # The exchange moves to private descriptors, so that nothing the agent prints or reads can touch it.
-        self._incoming = os.fdopen(os.dup(0), "rb")
-        self._outgoing = os.fdopen(os.dup(1), "wb")
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(2, 1)
-        self._requests: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+        self._exchange = Exchange()
+        self._requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
         # Its public methods are the actions.
         self._loaded: object = None
         self._tasks = TaskRunner(self._has_pending_teardown)
+        self._shared: SharedLoop | None = None
         self._agents: list[Any] = []
         self._reported_keys: set[str] = set()
 
@@ -45,61 +45,87 @@ class ChildServer:
         """Serve until evald says to exit, or is gone."""
         threading.Thread(target=self._listen, daemon=True).start()
         while (request := self._requests.get())["action"] != "exit":
+            asyncio.set_event_loop(self._tasks.loop)
             try:
-                value = self._perform(request["action"], request["arguments"])
-                # The envelope around a reply doesn't count towards its nesting.
-                self._reply({"value": to_plain(value, depth=-1)})
+                self._reply(request, self._finish(self._begin(request)))
             except BaseException as error:  # sys.exit() in an agent, and a cancellation, are answers too
-                self._reply(describe_exception(error))
+                self._reply_with_error(request, error)
+            if self._shared:
+                self._shared.run()
+                return
         if isinstance(self._loaded, LoadedEvalsFile):
             self._finish(self._loaded.abandon())
 
     def _listen(self) -> None:
-        for line in self._incoming:
-            request = json.loads(line)
-            if request["action"] == "cancel":
-                self._tasks.cancel()
-            else:
-                self._requests.put(request)
+        for request in self._exchange.messages():
+            self._accept(request)
         self._tasks.cancel()
-        self._requests.put({"action": "exit"})
+        self._accept({"action": "exit"})
 
-    def _reply(self, message: dict[str, Any]) -> None:
-        # Looked for each time, because a model reads its key from the environment at its first call.
-        keys = {key for agent in self._agents for key in secrets_of(agent)} - self._reported_keys
-        self._send({**message, "secrets": sorted(keys)})
-        self._reported_keys |= keys
+    def _accept(self, request: Request) -> None:
+        action = request["action"]
+        if self._shared is None and action == "cancel":
+            self._tasks.cancel()
+        elif self._shared is None:
+            self._requests.put(request)
+        elif action == "cancel":
+            self._shared.cancel(request["id"])
+        elif action == "exit":
+            self._shared.stop()
+        else:
+            self._shared.start(request["id"], partial(self._serve_beside_others, request))
 
-    def _send(self, message: dict[str, Any]) -> None:
+    async def _serve_beside_others(self, request: Request) -> None:
         try:
-            self._outgoing.write(b"\n" + REPLY_MARK + json.dumps(message).encode() + b"\n")
-            self._outgoing.flush()
-        except BrokenPipeError:
-            pass  # evald is gone, and a teardown may still be pending.
+            outcome = self._begin(request)
+            self._reply(request, await outcome if inspect.isawaitable(outcome) else outcome)
+        except BaseException as error:
+            self._reply_with_error(request, error)
 
-    def _perform(self, action: str, arguments: dict[str, Any]) -> Any:
-        asyncio.set_event_loop(self._tasks.loop)
+    def _begin(self, request: Request) -> Any:
+        """The request's result, or an awaitable of it."""
+        action = request["action"]
         handler = self._load if action == "load" else getattr(self._loaded, action)
-        return self._finish(handler(**arguments))
+        if action == "ask":
+            return handler(**request["arguments"], emit=partial(self._emit, request["id"]))
+        return handler(**request["arguments"])
 
     def _finish(self, outcome: Any) -> Any:
         return self._tasks.finish(outcome) if inspect.isawaitable(outcome) else outcome
+
+    def _emit(self, request_id: int, event: dict[str, Any]) -> None:
+        self._exchange.send({"id": request_id, "event": to_plain(event)})
+
+    def _reply(self, request: Request, value: Any) -> None:
+        self._exchange.end_if_forked(None)
+        # The envelope around a reply doesn't count towards its nesting.
+        self._send(request, {"value": to_plain(value, depth=-1)})
+
+    def _reply_with_error(self, request: Request, error: BaseException) -> None:
+        self._exchange.end_if_forked(error)
+        described = describe_exception(error)
+        message = str(error) if isinstance(error, TooLarge) else described["error"][:100_000]
+        self._send(request, {**described, "error": message})
+
+    def _send(self, request: Request, message: dict[str, Any]) -> None:
+        # Looked for each time, because a model reads its key from the environment at its first call.
+        keys = {key for agent in self._agents for key in secrets_of(agent)} - self._reported_keys
+        self._exchange.send({**message, "id": request["id"], "secrets": sorted(keys)})
+        self._reported_keys |= keys
 
     def _load(
         self,
         paths: list[str],
         object: str | None = None,
+        share: bool | None = False,
         evals_file: str | None = None,
         tools: dict[str, str] | None = None,
         service: str | None = None,
-    ) -> None:
+    ) -> bool:
+        """Returns whether requests are served side by side from now on. With `share` None, that is up to the object."""
         sys.path[:0] = paths
-
-        def emit(event: dict[str, Any]) -> None:
-            self._send({"event": to_plain(event)})
-
         if evals_file:
-            self._loaded = LoadedEvalsFile(import_file(evals_file), emit)
+            self._loaded = LoadedEvalsFile(import_file(evals_file))
             self._agents = self._loaded.agents()
             # When evald dies the group gets SIGTERM, then SIGKILL. The time between is for the teardown.
             signal.signal(signal.SIGTERM, lambda *_: None)
@@ -107,13 +133,16 @@ class ChildServer:
             self._loaded = LoadedTools({name: import_object(reference) for name, reference in tools.items()})
         elif object:
             self._agents = [import_object(object)]
-            self._loaded = LoadedTarget(self._agents[0], emit)
+            self._loaded = LoadedTarget(self._agents[0], share=share)
+            if self._loaded.is_shared:
+                self._shared = SharedLoop(self._tasks.loop, self._exchange.send)
         elif service == "find_schema_error":
             from .schemas import SchemaValidator
 
             self._loaded = SchemaValidator()
         else:
             self._loaded = CheckFunctions()
+        return self._shared is not None
 
 
 def serve() -> None:

@@ -20,6 +20,9 @@ class Prompt:
     user_id: str | None = None
     # The case's `context`, without `user_id`.
     context: dict[str, Any] = field(default_factory=dict)
+    # Takes each call as it begins, in the `evald` format, so that it is known even if the run is killed.
+    # A call with the same `id` replaces the earlier one.
+    report_call: Callable[[dict[str, Any]], None] = lambda call: None
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,13 @@ class Adapter(ABC):
     @abstractmethod
     def runs_in(self, result: Any) -> list[RunRecord]:
         """The runs in a result that was handed to the Python API, in order. A test may have built it by hand."""
+
+    def can_share_process(self, agent: Any) -> bool:
+        """Whether several trials may run the agent at once in one process, unless the user says otherwise."""
+        return False
+
+    def end_session(self, agent: Any, session_id: str) -> None:  # noqa: B027
+        """Forget what `run` kept of a conversation."""
 
     def run_sync(self, agent: Any, prompt: Prompt) -> Any:
         """Run the agent on the caller's thread."""

@@ -1,0 +1,56 @@
+"""The child's end of the pipes to evald, which carry lines of JSON."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from .plain import MAX_LINE_BYTES, REPLY_MARK
+
+
+class TooLarge(ValueError):
+    """A message is over the limit of one line."""
+
+
+class Exchange:
+    """Reads evald's messages, and writes replies and events from any thread."""
+
+    def __init__(self) -> None:
+        # It moves to private descriptors, so that nothing the agent prints or reads can touch it.
+        self._incoming = os.fdopen(os.dup(0), "rb")
+        self._outgoing = os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        self._pid = os.getpid()
+        self._writing = threading.Lock()
+
+    def messages(self) -> Iterator[dict[str, Any]]:
+        """evald's messages, until it is gone."""
+        return map(json.loads, self._incoming)
+
+    def end_if_forked(self, error: BaseException | None) -> None:
+        """End a copy of this process that the user's code forked, once it has come back out of that code."""
+        if os.getpid() == self._pid:
+            return
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
+        status = error.code if isinstance(error, SystemExit) else error and 1
+        os._exit(status if isinstance(status, int) else int(status is not None))
+
+    def send(self, message: dict[str, Any]) -> None:
+        """Write a message, unless this is a forked copy. Raises TooLarge."""
+        if os.getpid() != self._pid:
+            return
+        line = b"\n" + REPLY_MARK + json.dumps(message).encode() + b"\n"
+        if len(line) > MAX_LINE_BYTES:
+            raise TooLarge(f"the reply is larger than the limit of {MAX_LINE_BYTES >> 20} MB")
+        # If evald is gone, a teardown may still be pending.
+        with self._writing, contextlib.suppress(BrokenPipeError):
+            self._outgoing.write(line)
+            self._outgoing.flush()
