@@ -233,7 +233,7 @@ class SuiteLoader:
         if unread := data.pop("unread_fields"):
             message = f"case `{name}` has {', '.join(f'`{field}`' for field in unread)}, which evald doesn't read"
             suggestion = "If that is a check, write it as `criteria`, `expected_tool_calls` or a `scorer`."
-            self._cases.warnings.append(ConfigFault(source.file, line, message, suggestion))
+            cases.warnings.append(ConfigFault(source.file, line, message, suggestion))
         if judge and "problem" in judge:
             message = f"case `{name}`: {judge['problem']}"
             self._judges[name] = ConfigFault(
