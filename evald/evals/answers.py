@@ -11,7 +11,7 @@ from evald.clock import utc_now
 from evald.errors import NoVerdict
 from evald.evals.errors import WrongType
 from evald.formats import reading_of
-from evald.formats.shapes import WrongFormat, WrongShape, as_text
+from evald.formats.shapes import WrongShape, as_text
 from evald.records.transcript import Transcript, join_turns, without_repeated_calls
 from evald.runner.grading import Answer
 from evald.subprocesses.child.frameworks import ADAPTERS, adapter_for_result
@@ -37,7 +37,7 @@ class GivenAnswer(Answer):
 def _from_reply(format_name: str, reply: Any) -> GivenAnswer:
     reading = reading_of(format_name, reply)
     # The user wrote this one by hand, so its shape is a bad argument and no fault of the agent's.
-    if isinstance(reading.fault, WrongFormat) and format_name == "evald":
+    if reading.fault and reading.is_in_another_format and format_name == "evald":
         raise reading.fault
     error = reading.fault or reading.interruption
     return GivenAnswer(transcript=reading.transcript, problem=str(error) if error else None)

@@ -7,7 +7,7 @@ from evald.errors import NoVerdict
 from evald.formats.base import ReplyFormat, StepFormat
 from evald.formats.builder import Reading
 from evald.formats.plugins import checked_transcript, plugin_reading
-from evald.formats.shapes import WrongFormat, WrongShape
+from evald.formats.shapes import WrongShape
 from evald.records.transcript import PendingTurn, Transcript
 from evald.redact import one_line
 from evald.registry import Registry
@@ -48,7 +48,8 @@ def reading_of(format_name: str, reply: Any, turn: PendingTurn | None = None) ->
         except NoVerdict as error:
             reading = Reading(Transcript(""), error)
     if isinstance(reading.fault, WrongShape):
-        return replace(reading, fault=WrongFormat(f"the reply isn't in the {format_name} format: {reading.fault}"))
+        fault = NoVerdict(f"the reply isn't in the {format_name} format: {reading.fault}")
+        return replace(reading, fault=fault, is_in_another_format=True)
     return reading
 
 

@@ -39,6 +39,7 @@ class Reading:
     fault: NoVerdict | None = None
     # A pause or a block that is an error where no case can expect it.
     interruption: NoVerdict | None = None
+    is_in_another_format: bool = False
 
     def for_grading(self, turn: PendingTurn) -> Transcript:
         """The transcript. If there is a fault it is raised, and the turn keeps the calls that were seen."""

@@ -12,10 +12,6 @@ class WrongShape(NoVerdict):
     """A reply, or a part of one, isn't what its format says."""
 
 
-class WrongFormat(NoVerdict):
-    """A WrongShape as users see it, with the name of the format."""
-
-
 def is_number(value: Any) -> bool:
     """Whether JSON would call it a number, as it wouldn't `true`."""
     return isinstance(value, int | float) and not isinstance(value, bool)

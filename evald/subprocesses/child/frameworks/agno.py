@@ -37,9 +37,10 @@ def _pick(holder: Any, names: tuple[str, ...]) -> dict[str, Any]:
 
 def _metrics(holder: Any) -> dict[str, Any]:
     """The tokens of a run or a message. A run also has them by model, and providers count them differently."""
-    by_purpose = getattr(holder.metrics, "details", None) or {}
+    metrics = getattr(holder, "metrics", None)
+    by_purpose = getattr(metrics, "details", None) or {}
     models = [_pick(model, (*TOKEN_FIELDS, "provider")) for each in by_purpose.values() for model in each]
-    return {**_pick(holder.metrics, TOKEN_FIELDS), "details": {"model": models}}
+    return {**_pick(metrics, TOKEN_FIELDS), "details": {"model": models}}
 
 
 def _is_input_block(event: Any) -> bool:
@@ -171,11 +172,12 @@ class AgnoAdapter(Adapter):
         return run
 
     def reply_of(self, result: Any) -> dict[str, Any]:
+        events = getattr(result, "events", None) or ()
         return {
             **_pick(result, RUN_FIELDS),
             "metrics": _metrics(result),
             "messages": [{**_pick(each, MESSAGE_FIELDS), "metrics": _metrics(each)} for each in result.messages or ()],
-            "events": [_pick(event, ("error_type",)) for event in result.events or () if _is_input_block(event)],
+            "events": [_pick(event, ("error_type",)) for event in events if _is_input_block(event)],
             "tools": [_pick(tool, TOOL_FIELDS) for tool in result.tools or ()],
             "member_responses": [self.reply_of(member) for member in getattr(result, "member_responses", None) or ()],
         }
