@@ -219,6 +219,8 @@ class PendingTurn:
     earlier: Sequence[Transcript] = ()
     # A target adds the calls that it has seen, so that they are still checked if a fault ends the turn.
     seen_calls: list[ToolCall] = field(default_factory=list)
+    # The W3C trace context to run it in, if the target has `traces`.
+    traceparent: str | None = None
 
 
 def without_repeated_calls(turn: Transcript, earlier: Sequence[Transcript]) -> Transcript:

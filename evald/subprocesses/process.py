@@ -32,10 +32,6 @@ def interpreter_path(python: str | None, folder: Path) -> str | None:
     return python
 
 
-class ChildEnded(NoVerdict):
-    """A child's process ended, or was ended, before it replied."""
-
-
 @dataclass(slots=True)
 class Request:
     """One action that a child has been asked to perform."""
@@ -44,6 +40,8 @@ class Request:
     on_event: OnEvent | None
     done: asyncio.Event = field(default_factory=asyncio.Event)
     reply: dict[str, Any] | Exception | None = None
+    # Whether the process ended, or was ended, before it replied.
+    lost_its_process: bool = False
     # In a shared child: whether its loop was free to cancel it, and whether another request blocked that loop.
     cancel_was_received: bool = False
     was_held_up: bool = False
@@ -53,6 +51,11 @@ class Request:
         if not self.done.is_set():
             self.reply = reply
             self.done.set()
+
+    def end_with_process(self, reason: str) -> None:
+        """End it because its process has."""
+        self.lost_its_process = not self.done.is_set()
+        self.end(NoVerdict(reason))
 
     async def result(self) -> Any:
         """What the action returned. What the user's code raised becomes NoVerdict."""
@@ -122,7 +125,7 @@ class Child:
         """Ask for an action, without waiting for its result."""
         request = Request(next(self._ids), on_event)
         if self._end_reason is not None:
-            request.end(ChildEnded(self._end_reason))
+            request.end_with_process(self._end_reason)
             return request
         self._write({"id": request.id, "action": action, "arguments": arguments})
         self._pending[request.id] = request
@@ -174,7 +177,7 @@ class Child:
     def _end_requests(self, reason: str) -> None:
         self._end_reason = self._end_reason or reason
         while self._pending:
-            self._pending.popitem()[1].end(ChildEnded(self._end_reason))
+            self._pending.popitem()[1].end_with_process(self._end_reason)
 
     async def _read(self, replies: asyncio.StreamReader) -> None:
         try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evald.errors import NoVerdict, TimedOut
-from evald.subprocesses.process import Child, ChildEnded, OnEvent, Request
+from evald.subprocesses.process import Child, OnEvent, Request
 
 DEFAULT_TRIALS_PER_PROCESS = 16
 
@@ -111,8 +111,10 @@ class SharingPool:
         try:
             if seat.requests and not seat.requests[-1].done.is_set():
                 process.is_retired = True
-            if seat.had_neighbours and isinstance(error, TimedOut | ChildEnded):
-                await self._find_blame(seat, timed_out=isinstance(error, TimedOut))
+            timed_out = isinstance(error, TimedOut) and bool(seat.requests)
+            lost_its_process = isinstance(error, NoVerdict) and any(each.lost_its_process for each in seat.requests)
+            if seat.had_neighbours and (timed_out or lost_its_process):
+                await self._find_blame(seat, timed_out=timed_out)
         finally:
             process.seats.remove(seat)
             process.is_private = False

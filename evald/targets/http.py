@@ -9,9 +9,10 @@ from evald.fields import Headers, InvalidValue
 from evald.formats import read_turn
 from evald.formats.shapes import as_text
 from evald.records.transcript import PendingTurn, Transcript
-from evald.targets.base import FormatName, Target, TargetRequest
+from evald.targets.base import FormatName, TargetRequest
 from evald.targets.identity import same_server
 from evald.targets.templates import PLACEHOLDER, check_placeholders, fill_body, fill_header, fill_url
+from evald.targets.traceable import TraceableTarget
 from evald.transport.replies import parse_reply
 
 Template = AfterValidator(check_placeholders)
@@ -26,7 +27,7 @@ def _messages(turn: PendingTurn) -> list[dict[str, str]]:
     return [*messages, {"role": "user", "content": turn.input}]
 
 
-class HttpTarget(Target):
+class HttpTarget(TraceableTarget):
     """Any service that answers a POST with JSON."""
 
     url: Annotated[str, Template]
@@ -53,10 +54,13 @@ class HttpTarget(Target):
             "context": request.context,
         }
         values = default_body | {"trial_id": request.trial_id, "messages": _messages(request.turn)}
+        headers = {name: fill_header(value, values) for name, value in self.headers.items()}
+        if request.turn.traceparent:
+            headers["traceparent"] = request.turn.traceparent
         reply = await request.http.post_json(
             fill_url(self.url, values),
             default_body if self.body is None else fill_body(self.body, values),
-            headers={name: fill_header(value, values) for name, value in self.headers.items()},
+            headers=headers,
         )
         return read_turn(self.format, parse_reply(reply), request.turn)
 

@@ -13,14 +13,15 @@ from evald.formats import read_reply, read_turn
 from evald.records.transcript import PendingTurn, Transcript
 from evald.subprocesses.process import Child, interpreter_path
 from evald.subprocesses.sharing import Displaced, Seat, SharingPool
-from evald.targets.base import CodeLocation, FormatName, Target
+from evald.targets.base import CodeLocation, FormatName
 from evald.targets.client import Ask, AskedCase, Conversation, TargetClient, TargetContext
+from evald.targets.traceable import TraceableTarget
 
 # After this many, a trial gets a process of its own.
 MAX_DISPLACEMENTS = 2
 
 
-class PythonTarget(Target):
+class PythonTarget(TraceableTarget):
     """A function, or an agent object of a supported framework, which runs in child processes."""
 
     object: Reference
@@ -39,7 +40,7 @@ class PythonTarget(Target):
     def code_location(self, config_folder: Path) -> CodeLocation:
         return CodeLocation(interpreter_path(self.python, config_folder), config_folder / self.path)
 
-    def open(self, context: TargetContext) -> TargetClient:
+    def open_untraced(self, context: TargetContext) -> TargetClient:
         code = self.code_location(context.config_folder)
         share = None if self.trials_per_process is None else self.trials_per_process > 1
         load = {"object": self.object, "share": share}

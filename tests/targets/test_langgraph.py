@@ -1,4 +1,4 @@
-"""The config in docs/targets.md, against a real graph. The server around it has the one route that the config uses."""
+"""The config in docs/services.md, against a real graph. The server around it has the one route that the config uses."""
 
 import json
 import re
@@ -54,7 +54,7 @@ def graph_url(new_server, model_url):
 
 
 def test_the_documented_config_grades_a_real_graph(workspace, graph_url):
-    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/targets.md").read_text(encoding="utf-8"), re.DOTALL)
+    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/services.md").read_text(encoding="utf-8"), re.DOTALL)
     (target,) = yaml.safe_load(next(block for block in blocks if "format: langgraph" in block)).values()
     workspace.configure(target | {"url": target["url"].replace("http://127.0.0.1:2024", graph_url)})
     adds = {"name": "add", "arguments": {"a": 2, "b": 3}, "result": "5"}

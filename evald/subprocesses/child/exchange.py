@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
 
+from .forks import is_forked_copy
 from .plain import MAX_LINE_BYTES, REPLY_MARK
 
 
@@ -26,26 +26,15 @@ class Exchange:
         self._outgoing = os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
-        self._pid = os.getpid()
         self._writing = threading.Lock()
 
     def messages(self) -> Iterator[dict[str, Any]]:
         """evald's messages, until it is gone."""
         return map(json.loads, self._incoming)
 
-    def end_if_forked(self, error: BaseException | None) -> None:
-        """End a copy of this process that the user's code forked, once it has come back out of that code."""
-        if os.getpid() == self._pid:
-            return
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(Exception):
-                stream.flush()
-        status = error.code if isinstance(error, SystemExit) else error and 1
-        os._exit(status if isinstance(status, int) else int(status is not None))
-
     def send(self, message: dict[str, Any]) -> None:
         """Write a message, unless this is a forked copy. Raises TooLarge."""
-        if os.getpid() != self._pid:
+        if is_forked_copy():
             return
         line = b"\n" + REPLY_MARK + json.dumps(message).encode() + b"\n"
         if len(line) > MAX_LINE_BYTES:

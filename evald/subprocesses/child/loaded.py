@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, Callable
 
 from . import frameworks
+from .forks import end_if_forked
 from .frameworks.base import Emit, Prompt
 from .loading import named_arguments
 
@@ -28,7 +29,17 @@ async def _with_format_later(result: Awaitable[Any]) -> dict[str, Any]:
 
 
 async def _in_thread(call: Callable[[], Any]) -> Any:
-    result = await asyncio.to_thread(call)
+    def call_once() -> Any:
+        # A forked copy has this thread alone, so it would never get back to the server.
+        try:
+            result = call()
+        except BaseException as error:
+            end_if_forked(error)
+            raise
+        end_if_forked(None)
+        return result
+
+    result = await asyncio.to_thread(call_once)
     return await result if inspect.isawaitable(result) else result
 
 

@@ -15,6 +15,7 @@ from .checks import CheckFunctions
 from .evals_file import LoadedEvalsFile
 from .exceptions import describe_exception
 from .exchange import Exchange, TooLarge
+from .forks import end_if_forked
 from .frameworks import secrets_of
 from .loaded import LoadedTarget, LoadedTools
 from .loading import import_file, import_object
@@ -85,7 +86,7 @@ class ChildServer:
     def _begin(self, request: Request) -> Any:
         """The request's result, or an awaitable of it."""
         action = request["action"]
-        handler = self._load if action == "load" else getattr(self._loaded, action)
+        handler: Any = self._load if action == "load" else getattr(self._loaded, action)
         if action == "ask":
             return handler(**request["arguments"], emit=partial(self._emit, request["id"]))
         return handler(**request["arguments"])
@@ -97,12 +98,12 @@ class ChildServer:
         self._exchange.send({"id": request_id, "event": to_plain(event)})
 
     def _reply(self, request: Request, value: Any) -> None:
-        self._exchange.end_if_forked(None)
+        end_if_forked(None)
         # The envelope around a reply doesn't count towards its nesting.
         self._send(request, {"value": to_plain(value, depth=-1)})
 
     def _reply_with_error(self, request: Request, error: BaseException) -> None:
-        self._exchange.end_if_forked(error)
+        end_if_forked(error)
         described = describe_exception(error)
         message = str(error) if isinstance(error, TooLarge) else described["error"][:100_000]
         self._send(request, {**described, "error": message})

@@ -54,7 +54,11 @@ class SharedLoop:
 
     def stop(self) -> None:
         """End `run`, from any thread."""
-        self._loop.call_soon_threadsafe(lambda: self._stopped.done() or self._stopped.set_result(None))
+        self._loop.call_soon_threadsafe(self._stop)
+
+    def _stop(self) -> None:
+        if not self._stopped.done():
+            self._stopped.set_result(None)
 
     def _owned_task(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
         task = asyncio.Task(coroutine, loop=loop, **options)
