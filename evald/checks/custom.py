@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -126,13 +127,23 @@ async def _ask(check: CustomCheck, transcript: Transcript, context: CheckContext
         return _parsed(await site.http.post_json(check.url, facts))
 
 
-async def reads_transcript(check: CustomCheck, context: CheckContext) -> bool | None:
-    """Whether a function names any part of the transcript. None for a command or a URL, which are given all."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CheckOutline:
+    """What can be told of a user's check without running it."""
+
+    # The parts of the transcript that it is given.
+    facts: Sequence[str] = TRANSCRIPT_FACTS
+    # The texts that are written in its code.
+    texts: Sequence[str] = ()
+
+
+async def outline_of(check: CustomCheck, context: CheckContext) -> CheckOutline:
+    """What a function reads and mentions. A command or a URL is given everything, and shows nothing."""
     if not check.python:
-        return None
+        return CheckOutline()
     site = _site(context)
     arguments = {"reference": check.python, "offered": TRANSCRIPT_FACTS}
-    read = await context.children.call(
-        "facts_read", arguments, seconds=check.timeout_seconds, python=site.python, paths=site.paths
+    outline = await context.children.call(
+        "outline_check", arguments, seconds=check.timeout_seconds, python=site.python, paths=site.paths
     )
-    return bool(read)
+    return CheckOutline(**outline)

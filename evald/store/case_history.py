@@ -55,7 +55,8 @@ def save_histories(connection: Connection, environment: str, suite: str, changed
     upsert(connection, case_histories, rows)
 
 
-def _named(connection: Connection, seqs: Collection[int], names: Collection[str]) -> ColumnElement[bool]:
+def named_results(connection: Connection, seqs: Collection[int], names: Collection[str]) -> ColumnElement[bool]:
+    """The condition that finds these cases' results in these runs."""
     wanted = and_(c.run.in_(seqs), c.name.in_([storable(name) for name in names]))
     if is_postgres(connection):
         return wanted
@@ -78,7 +79,7 @@ class EarlierOutcome(NamedTuple):
 def _outcomes(connection: Connection, seqs_query: Select[int], name: str) -> list[EarlierOutcome]:
     """The case's outcomes in the runs that the query finds, in its order."""
     seqs = connection.scalars(seqs_query).all()
-    rows = connection.execute(select(*OUTCOME_COLUMNS, c.run).where(_named(connection, seqs, [name]))).all()
+    rows = connection.execute(select(*OUTCOME_COLUMNS, c.run).where(named_results(connection, seqs, [name]))).all()
     by_run = {row.run: outcome for row, outcome in zip(rows, outcomes_from(rows), strict=True)}
     # Retention may have taken a run between these reads.
     return [EarlierOutcome(seq, by_run[seq]) for seq in seqs if seq in by_run]
@@ -128,7 +129,7 @@ def latest_result(connection: Connection, scope: SuiteScope, name: str) -> RunOu
 
 def last_good_runs(connection: Connection, seqs: Collection[int], names: Collection[str]) -> dict[str, int]:
     """The last of these runs in which each case passed."""
-    query = select(c.name, func.max(c.run)).where(_named(connection, seqs, names), c.status.in_(PASSED))
+    query = select(c.name, func.max(c.run)).where(named_results(connection, seqs, names), c.status.in_(PASSED))
     return dict(connection.execute(query.group_by(c.name)).all())
 
 
@@ -170,7 +171,7 @@ def result_summaries(
     """These cases' results in these runs, by the run's `seq` and the case's name."""
     identity = select(cases.c.identity).where(cases.c.version == c.case_version).scalar_subquery()
     query = select(c.run, c.name, c.status, c.model, func.coalesce(identity, c.case_version))
-    rows = connection.execute(query.where(_named(connection, seqs, names))).all()
+    rows = connection.execute(query.where(named_results(connection, seqs, names))).all()
     return {(run, name): ResultSummary(*rest) for run, name, *rest in rows}
 
 

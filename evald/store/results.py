@@ -104,7 +104,8 @@ def outcomes_from(rows: Iterable[Sequence[Any]]) -> list[Outcome]:
     return outcomes
 
 
-def _trial_from(row: Row[Any]) -> Trial:
+def trial_from(row: Row[Any]) -> Trial:
+    """The trial in a row of its table."""
     return Trial(
         **{name: getattr(row, name) for name in PLAIN_TRIAL_FIELDS},
         transcript=row.transcript and Transcript.from_json(row.transcript),
@@ -123,7 +124,7 @@ def outcomes_of(connection: Connection, run: int, names: Collection[str] | None 
 def trials_of(connection: Connection, run: int, position: int) -> list[Trial]:
     """Every trial of one case of a run, in order."""
     query = select(trials).where(trials.c.run == run, trials.c.position == position).order_by(trials.c.number)
-    return [_trial_from(row) for row in connection.execute(query)]
+    return [trial_from(row) for row in connection.execute(query)]
 
 
 def case_results(
@@ -139,7 +140,7 @@ def case_results(
     tags = {row.position: row.tags for row in connection.execute(planned.where(plan_cases.c.position.in_(positions)))}
     is_shown = and_(SAME_CASE, trials.c.number == results.c.shown_trial)
     found = select(trials).join(results, is_shown).where(trials.c.run == run.seq, trials.c.position.in_(positions))
-    shown = {row.position: _trial_from(row) for row in connection.execute(found)}
+    shown = {row.position: trial_from(row) for row in connection.execute(found)}
     return [CaseDetail(run.suite, each, tags.get(each.position, ()), shown.get(each.position)) for each in outcomes]
 
 

@@ -171,6 +171,20 @@ diagnoses = Table(
     _required("made_at", UTCDateTime),
 )
 
+# What the last audit made of each case. A row goes with the run whose transcript was damaged.
+audits = Table(
+    "evald_audits",
+    metadata,
+    _key("environment", Text),
+    _key("suite", Text),
+    _key("name", Text),
+    Column("run", BigInteger, ForeignKey("evald_runs.seq"), nullable=False),
+    _required("case_identity", Text),
+    Column("can_fail", Boolean),
+    _required("findings", Json),
+    Index("evald_audits_by_run", "run"),
+)
+
 # An ended run's cases, grouped by all that /eval-runs filters on, so that it counts groups and not results.
 eval_groups = Table(
     "evald_eval_groups",

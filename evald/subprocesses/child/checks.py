@@ -9,6 +9,7 @@ from collections.abc import Awaitable
 from pathlib import Path
 from typing import Any
 
+from .literals import texts_in
 from .loading import import_object, named_arguments
 from .plain import to_plain
 
@@ -49,6 +50,7 @@ class CheckFunctions:
             return _failed_assertion(error)
         return _awaited(result) if inspect.isawaitable(result) else _returned(result)
 
-    def facts_read(self, reference: str, offered: list[str]) -> list[str]:
-        """Those of the offered facts that a function would be given."""
-        return list(named_arguments(import_object(reference), dict.fromkeys(offered)))
+    def outline_check(self, reference: str, offered: list[str]) -> dict[str, list[str]]:
+        """Those of the offered facts that a function would be given, and the texts that are written in it."""
+        function = import_object(reference)
+        return {"facts": list(named_arguments(function, dict.fromkeys(offered))), "texts": texts_in(function)}

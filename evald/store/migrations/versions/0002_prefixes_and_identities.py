@@ -127,6 +127,7 @@ def upgrade() -> None:
     _add_case_identities()
     _key_histories_by_identity()
     op.add_column("evald_trials", sa.Column("today", sa.Text()))
+    _add_audits()
 
 
 def _rename_tables_and_columns() -> None:
@@ -203,3 +204,17 @@ def _key_histories_by_identity() -> None:
     """A history whose case has no known identity keeps the case's version in its place."""
     identity = sa.select(cases.c.identity).where(cases.c.version == case_histories.c.case_identity).scalar_subquery()
     op.execute(case_histories.update().values(case_identity=sa.func.coalesce(identity, case_histories.c.case_identity)))
+
+
+def _add_audits() -> None:
+    op.create_table(
+        "evald_audits",
+        sa.Column("environment", sa.Text(), primary_key=True),
+        sa.Column("suite", sa.Text(), primary_key=True),
+        sa.Column("name", sa.Text(), primary_key=True),
+        sa.Column("run", sa.BigInteger(), sa.ForeignKey("evald_runs.seq"), nullable=False),
+        sa.Column("case_identity", sa.Text(), nullable=False),
+        sa.Column("can_fail", sa.Boolean()),
+        sa.Column("findings", sa.Text(), nullable=False),
+    )
+    op.create_index("evald_audits_by_run", "evald_audits", ["run"])
