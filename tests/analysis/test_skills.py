@@ -38,7 +38,7 @@ def test_every_command_that_a_skill_mentions_works(workspace, new_server):
     mentions = (re.findall(r"(?:^|`)evald ([^`\n]+)", text_of(name), re.M) for name in NAMES)
     commands = list(dict.fromkeys(command for found in mentions for command in found))
 
-    assert {command.split()[0] for command in commands} >= {"run", "validate", "triage", "compare", "suggest"}
+    assert {command.split()[0] for command in commands} >= {"run", "validate", "triage", "compare", "suggest", "audit"}
     for command in commands:
         done = workspace.evald(*(values.get(word, word) for word in shlex.split(command)))
         assert done.returncode == 0, (command, done.stdout, done.stderr)

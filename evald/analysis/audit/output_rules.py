@@ -82,9 +82,7 @@ def _wrong_json(specimen: Specimen) -> dict[str, Any]:
     if value and isinstance(value, dict):
         wrong["the JSON's keys dropped"] = {}
         wrong["the JSON's values of other types"] = {key: _retyped(item) for key, item in value.items()}
-        unusual["the JSON's values emptied"] = {
-            key: emptied_value(item) for key, item in value.items()
-        }
+        unusual["the JSON's values emptied"] = {key: emptied_value(item) for key, item in value.items()}
     if value and isinstance(value, list):
         wrong["the JSON's items of other types"] = [_retyped(item) for item in value]
         unusual["the JSON's items dropped"] = []

@@ -15,12 +15,16 @@ def command() -> None:
     Doubtful values, weak cases and weak schedules get a warning, which doesn't change the exit status.
     """
     from evald.analysis.lint import lint_suite
+    from evald.analysis.misspelt_tools import misspelt_tools
     from evald.config.load import load_project
     from evald.config.suite import warnings_of
     from evald.report.text import count
 
-    suites = load_project(start().config, everything=True).suites.values()
+    settings = start()
+    project = load_project(settings.config, everything=True)
+    suites = project.suites.values()
     warnings = warnings_of(suites) + [each for suite in suites for each in lint_suite(suite)]
+    warnings += misspelt_tools(project, settings.database_url)
     warn_of_config(warnings, limit=MAX_WARNINGS_SHOWN)
     cases = sum(len(suite.cases) for suite in suites)
     schedules = sum(len(suite.settings.schedules) for suite in suites)
