@@ -7,7 +7,8 @@ from evald import redact
 from evald.config.variables import register_url_secrets
 from evald.evals.errors import BadArgument, WrongType
 from evald.judge.config import DEFAULT_JUDGE_MODEL, JudgeConfig
-from evald.subprocesses.child.frameworks import adapter_for_agent, describe_model
+from evald.subprocesses.child.frameworks import adapter_for_agent
+from evald.subprocesses.child.frameworks.agno_models import describe_model
 
 Guidelines = str | Sequence[str] | None
 PROMPT_FIELDS = ("description", "instructions", "additional_context", "system_message")

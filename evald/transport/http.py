@@ -108,7 +108,7 @@ class HttpClient:
         except ValueError as error:
             raise Unavailable(f"the request can't be sent: {one_line(str(error))}") from None
         if not 200 <= reply.status < 300:
-            raise status_fault(reply.status, reply.body, reply.headers.get("Retry-After"), note=reply.route.proxy_note)
+            raise status_fault(reply.status, reply.body, reply.headers, note=reply.route.proxy_note)
         return reply.body
 
     async def post_json(self, url: str, value: Any, *, headers: Mapping[str, str] | None = None) -> bytes:

@@ -77,8 +77,7 @@ class _ModelConnection:
         except ValueError as error:
             raise _unsendable(error) from None
         if not response.is_success:
-            retry_after = response.headers.get("retry-after")
-            raise status_fault(response.status_code, reply, retry_after, note=self._route.proxy_note)
+            raise status_fault(response.status_code, reply, response.headers, note=self._route.proxy_note)
         return reply
 
     async def close(self) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -99,7 +99,7 @@ def is_transient(status: int) -> bool:
     return status in (408, 429) or status >= 500
 
 
-def status_fault(status: int, body: bytes, retry_after: str | None, *, note: str = "") -> Unavailable:
+def status_fault(status: int, body: bytes, headers: Mapping[str, str], *, note: str = "") -> Unavailable:
     """The error for a reply that isn't 2xx: Transient if a retry may help, else Refused. `note` ends its message."""
     message = f"HTTP {status}"
     if 300 <= status < 400:
@@ -108,5 +108,5 @@ def status_fault(status: int, body: bytes, retry_after: str | None, *, note: str
         message += f": {text}"
     message += note
     if is_transient(status):
-        return Transient(message, retry_after=seconds_to_wait(retry_after, now=datetime.now(UTC)))
+        return Transient(message, retry_after=seconds_to_wait(headers.get("Retry-After"), now=datetime.now(UTC)))
     return Refused(message, status=status)

@@ -9,8 +9,8 @@ from collections import Counter
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from . import frameworks
 from .frameworks.agno_cases import ADAPTER, CaseSteps, agent_of, describe_case, is_case, unread_fields
+from .frameworks.agno_models import describe_model
 from .frameworks.base import Emit
 
 # What teardown is given when the trial didn't get to its end.
@@ -32,7 +32,7 @@ def _describe_with_judge(case: Any) -> dict[str, Any]:
     judge_model = getattr(case, "judge_model", None)
     if "criteria" in keys and judge_model is not None:
         try:
-            keys["judge"] = frameworks.describe_model(judge_model)
+            keys["judge"] = describe_model(judge_model)
         except ValueError as error:
             keys["judge"] = {"problem": str(error)}
     return keys

@@ -34,18 +34,3 @@ def tool_names(agent: Any) -> list[str] | None:
     """The tools that an agent has, or None if that can't be told without running it."""
     adapter = adapter_for_agent(agent)
     return adapter.tool_names(agent) if adapter else None
-
-
-def describe_model(model: Any) -> dict[str, Any]:
-    """The judge's settings for a model's name or a framework's model. Raises ValueError if it can't be the judge."""
-    if isinstance(model, str):
-        provider, name = model.split(":", 1) if ":" in model else ("openai", model)
-        if provider in ("openai", "openai-chat", "openai-responses"):
-            return {"model": name}
-    for adapter in ADAPTERS:
-        if settings := adapter.describe_model(model):
-            return settings
-    raise ValueError(
-        f"the judge model {model if isinstance(model, str) else type(model).__name__} isn't OpenAI-compatible; "
-        "use OpenAIChat, or OpenAILike with the provider's OpenAI-compatible base_url"
-    )

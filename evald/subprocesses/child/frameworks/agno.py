@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import copy
 import importlib
-import os
 from typing import Any, Callable
 
 from ..plain import is_a, to_plain
@@ -24,9 +21,6 @@ TOOL_FIELDS = (
     *("tool_call_id", "tool_name", "tool_args", "tool_call_error", "result", "confirmed"),
     *("requires_confirmation", "requires_user_input", "external_execution_required"),
 )
-# They extend the OpenAI classes, but need a client, a URL and credentials of another kind.
-AZURE_MODELS = ("AzureOpenAI", "AzureOpenAIResponses")
-OPENAI_URL = "https://api.openai.com/v1"
 # A post-hook is given a run that is still RUNNING, and so is a test that builds its run by hand.
 GRADABLE_STATUSES = ("completed", "running")
 
@@ -223,22 +217,3 @@ class AgnoAdapter(Adapter):
         for member in _members(agent):
             keys += self.secrets(member)
         return keys
-
-    def describe_model(self, model: Any) -> dict[str, Any] | None:
-        if not is_a(model, "agno", "OpenAIChat", "OpenAIResponses") or is_a(model, "agno", *AZURE_MODELS):
-            return None
-        # A client knows the provider's URL, and which variable holds its key. With no key, none can be made.
-        source = model.async_client or model
-        if source is model:
-            with contextlib.suppress(Exception):
-                source = copy.copy(model).get_client()
-        url = str(source.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
-        settings = {
-            "model": model.id,
-            "url": None if url == OPENAI_URL else url,
-            "api_key": source.api_key,
-            "temperature": getattr(model, "temperature", None),
-        }
-        if not (model.supports_native_structured_outputs or model.supports_json_schema_outputs):
-            settings["structured_output"] = "json_object"
-        return settings

@@ -100,7 +100,3 @@ class Adapter(ABC):
     def secrets(self, agent: Any) -> list[str]:
         """The keys of the models in an object that is shaped like one of its agents."""
         return []
-
-    def describe_model(self, model: Any) -> dict[str, Any] | None:
-        """The judge's settings for one of the framework's models. None if it isn't one that can judge."""
-        return None
