@@ -89,3 +89,10 @@ def shop(tmp_path_factory):
     """Tests that use it are in the xdist group `shop`, so that its frameworks are imported by one worker."""
     with open_shop(tmp_path_factory.mktemp("shop")) as opened:
         yield opened
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "shop" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("shop"))
