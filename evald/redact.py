@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import threading
 from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -12,16 +13,23 @@ MASK = "[redacted]"
 MIN_SECRET_LENGTH = 6
 # A value this long doesn't turn up in a text by coincidence, so it is masked even where the user wrote it.
 MIN_KEY_LENGTH = 16
+# How many of a source's tokens stay masked. A trial that is still under way may echo one that was replaced long ago.
+RECENT_TOKENS = 256
 
 _SHORTEST_NUMBER = 10 ** (MIN_SECRET_LENGTH - 1)
 _LONGEST_NUMBER = 10**100
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 
-# Longest first. They are kept for the life of the process, so that a log line can't show one that was just rotated.
+# Longest first. All but expiring tokens are kept for good, so that a log line can't show one that was just rotated.
 _secrets: tuple[str, ...] = ()
 # Secrets that turned out to be part of a name, or a word of a case, such as the password `postgres`.
 _ordinary: frozenset[str] = frozenset()
+# The spellings that may be forgotten, and those of each source's recent tokens, oldest first.
+_expiring: set[str] = set()
+_recent_tokens: dict[str, dict[str, set[str]]] = {}
+# A config is reloaded in a thread, while trials fetch tokens.
+_registering = threading.Lock()
 
 
 def _spellings(value: str) -> set[str]:
@@ -34,11 +42,33 @@ def _spellings(value: str) -> set[str]:
 def register(values: Iterable[str | None]) -> None:
     """Mask these values from now on, also where they come back escaped for JSON or a URL."""
     global _secrets
-    spellings = set(_secrets)
+    spellings: set[str] = set()
     for value in values:
         if value and len(value) >= MIN_SECRET_LENGTH:
             spellings |= _spellings(value)
-    _secrets = tuple(sorted(spellings, key=len, reverse=True))
+    with _registering:
+        _expiring.difference_update(spellings)
+        _secrets = tuple(sorted(spellings.union(_secrets), key=len, reverse=True))
+
+
+def register_expiring(token: str, *, source: str) -> None:
+    """Mask a token until its source has issued RECENT_TOKENS newer ones, so that a daemon's list stays short."""
+    global _secrets
+    if len(token) < MIN_SECRET_LENGTH:
+        return
+    with _registering:
+        recent = _recent_tokens.setdefault(source, {})
+        recent.pop(token, None)
+        recent[token] = _spellings(token)
+        _expiring.update(recent[token].difference(_secrets))
+        secrets = recent[token].union(_secrets)
+        if len(recent) > RECENT_TOKENS:
+            oldest = next(iter(recent))
+            forgotten = recent.pop(oldest) & _expiring
+            if not any(oldest in tokens for tokens in _recent_tokens.values()):
+                _expiring.difference_update(forgotten)
+                secrets -= forgotten
+        _secrets = tuple(sorted(secrets, key=len, reverse=True))
 
 
 def _short_secrets_in(text: str) -> list[str]:

@@ -2,22 +2,20 @@
 
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 from urllib.parse import quote, urlencode
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from evald.fields import Headers, InvalidValue, Name, Secret
+from evald.fields import InvalidValue, Name, Secret
 from evald.formats import read_turn
 from evald.formats.shapes import mapping, mappings, optional_mapping
 from evald.records.transcript import Transcript
-from evald.targets.base import StatelessClient, Target, TargetRequest
+from evald.targets.auth import TargetWithAuth
+from evald.targets.base import StatelessClient, TargetRequest
 from evald.targets.client import TargetClient, TargetContext
 from evald.targets.identity import same_server
 from evald.transport.replies import parse_reply
-
-if TYPE_CHECKING:
-    from evald.transport.http import HttpClient
 
 
 def _with_members(description: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -30,7 +28,7 @@ def _model_of(description: dict[str, Any]) -> Any:
     return optional_mapping(description.get("model"), "`model`").get("model")
 
 
-class AgentOSTarget(Target):
+class AgentOSTarget(TargetWithAuth):
     """An agent or a team of an Agno AgentOS."""
 
     url: str
@@ -41,13 +39,13 @@ class AgentOSTarget(Target):
     """The id of the team. Give this or `agent`."""
     token: Secret | None = None
     """The AgentOS's security key or a JWT, which is sent as a bearer token."""
-    headers: Headers = Field(default_factory=dict)
-    """More headers of each request."""
 
     @model_validator(mode="after")
     def _names_one(self) -> Self:
         if (self.agent is None) == (self.team is None):
             raise InvalidValue("needs exactly one of `agent` and `team`", "Name the id that AgentOS lists.")
+        if self.token and self.auth:
+            raise InvalidValue("has both `token` and `auth`", "Keep `auth` if the token expires.")
         return self
 
     @property
@@ -72,24 +70,24 @@ class AgentOSTarget(Target):
         if context:
             form["dependencies"] = json.dumps(context)
         form["message"] = request.input
-        reply = await request.http.request(
-            "POST",
-            f"{self._own_url}/runs",
-            headers=self._own_headers | {"Content-Type": "application/x-www-form-urlencoded"},
-            body=urlencode(form, errors="backslashreplace").encode(),
+        url = f"{self._own_url}/runs"
+        headers = self._own_headers | {"Content-Type": "application/x-www-form-urlencoded"}
+        body = urlencode(form, errors="backslashreplace").encode()
+        reply = await self.with_token(
+            request, lambda token: request.http.request("POST", url, headers=headers | token, body=body)
         )
         return read_turn("agno", parse_reply(reply), request.turn)
 
-    async def describe(self, http: "HttpClient") -> list[dict[str, Any]]:
+    async def describe(self, context: TargetContext) -> list[dict[str, Any]]:
         """What AgentOS says of the agent or team, and then of each member."""
-        reply = await http.request("GET", self._own_url, headers=self._own_headers)
+        reply = await self.get(self._own_url, context)
         return list(_with_members(mapping(parse_reply(reply), "AgentOS's description")))
 
     def reports_model(self) -> bool:
         return True
 
-    async def reported_model(self, http: "HttpClient") -> str | None:
-        leader, *members = await self.describe(http)
+    async def reported_model(self, context: TargetContext) -> str | None:
+        leader, *members = await self.describe(context)
         own = _model_of(leader)
         of_members = sorted(f"{member.get('id')}: {_model_of(member)}" for member in members if _model_of(member))
         if of_members:
@@ -108,7 +106,7 @@ class _AgentOSClient(StatelessClient):
 
     async def tool_names(self) -> list[str]:
         names = []
-        for description in await self._target.describe(self._http):
+        for description in await self._target.describe(self._context):
             holder = optional_mapping(description.get("tools"), "`tools`")
             names += [str(tool["name"]) for tool in mappings(holder.get("tools"), "`tools`") if tool.get("name")]
         return list(dict.fromkeys(names))

@@ -1,7 +1,8 @@
 """What every type of target is."""
 
 import inspect
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
@@ -51,6 +52,8 @@ class TargetRequest:
     http: "HttpClient"
     # The input again, with the conversation so far.
     turn: PendingTurn
+    # What the paths in evald.yaml are relative to.
+    config_folder: Path = Path()
 
 
 class CodeLocation(NamedTuple):
@@ -89,6 +92,9 @@ class Target(ConfigModel):
         """Get the answer to one input. Raise Transient if another attempt may help, and NoVerdict otherwise."""
         raise NoVerdict(f"the target type `{self.type}` has no `ask` method")
 
+    async def prepare(self, context: TargetContext) -> None:
+        """Get ready for an attempt's calls of `ask`. This is off the clock, so it needs a time limit of its own."""
+
     def open(self, context: TargetContext) -> TargetClient:
         """A client for one run, which the caller closes."""
         return StatelessClient(self, context)
@@ -101,7 +107,7 @@ class Target(ConfigModel):
         """Whether `reported_model` can tell."""
         return False
 
-    async def reported_model(self, http: "HttpClient") -> str | None:
+    async def reported_model(self, context: TargetContext) -> str | None:
         """Ask the target which model it uses, without running it."""
         return None
 
@@ -117,6 +123,10 @@ class Target(ConfigModel):
         """Its credentials, if that URL is on its own server."""
         return {}
 
+    async def get(self, url: str, context: TargetContext) -> bytes:
+        """The body of a GET, which carries its credentials if that URL is on its own server."""
+        return await context.http.request("GET", url, headers=self.headers_for(url))
+
     def stored_form(self) -> dict[str, Any]:
         """What is stored of it. Its secrets are masked, so rotating one leaves this as it was."""
         stored: dict[str, Any] = sanitize_value(self.model_dump(mode="json", exclude_defaults=True))
@@ -128,10 +138,13 @@ class StatelessClient(TargetClient):
 
     def __init__(self, target: Target, context: TargetContext) -> None:
         self._target = target
+        self._context = context
         self._http = context.http
 
-    def attempt(self) -> AbstractAsyncContextManager[Ask]:
-        return nullcontext(self._converse)
+    @asynccontextmanager
+    async def attempt(self) -> AsyncIterator[Ask]:
+        await self._target.prepare(self._context)
+        yield self._converse
 
     async def _converse(self, conversation: Conversation) -> Transcript:
         async def say(turn: PendingTurn) -> Transcript:
@@ -143,6 +156,7 @@ class StatelessClient(TargetClient):
                 context=conversation.context,
                 http=self._http,
                 turn=turn,
+                config_folder=self._context.config_folder,
             )
             return await self._ask(request)
 

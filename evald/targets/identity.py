@@ -58,10 +58,10 @@ async def look_up_identity(target: Target, context: TargetContext, source: str) 
         if source == "config":
             identity = target.configured_model()
         elif url := target.version_url:
-            reply = await context.http.request("GET", url, headers=target.headers_for(url))
+            reply = await target.get(url, context)
             identity = identity_in(reply.decode("utf-8-sig", "backslashreplace"), target.version_key)
         else:
-            identity = await target.reported_model(context.http)
+            identity = await target.reported_model(context)
     if not (identity and identity.strip()):
         raise NoVerdict("the reply names no model")
     return _shortened(identity)

@@ -94,6 +94,6 @@ def test_a_wrong_token_or_agent_is_refused(rig, keys, status):
     ],
 )
 def test_the_models_and_tools_are_known_without_a_run(rig, keys, model, tools):
-    assert in_target_context(lambda context: config_of(rig(**keys)).reported_model(context.http)) == model
+    assert in_target_context(lambda context: config_of(rig(**keys)).reported_model(context)) == model
     names = with_target(rig(**keys), lambda target: target.tool_names())
     assert [name for name in names if name != "delegate_task_to_member"] == tools
