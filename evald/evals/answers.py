@@ -16,6 +16,7 @@ from evald.records.transcript import Transcript, join_turns, without_repeated_ca
 from evald.runner.grading import Answer
 from evald.subprocesses.child.frameworks import ADAPTERS, adapter_for_result
 from evald.subprocesses.child.frameworks.base import RunRecord
+from evald.subprocesses.child.frameworks.watching import WatchedRun
 from evald.subprocesses.child.plain import to_plain
 
 
@@ -112,6 +113,8 @@ def _unreadable(given: Any) -> WrongShape:
 
 
 def _read(given: Any) -> GivenAnswer:
+    if isinstance(given, WatchedRun):
+        return _from_record("evald", RunRecord(reply=to_plain(given.reply)))
     if adapter := adapter_for_result(given):
         return _joined([_from_record(adapter.format, record) for record in adapter.runs_in(given)])
     if isinstance(given, list | tuple):

@@ -14,11 +14,14 @@ from typing import Any, Callable
 from . import frameworks
 from .forks import end_if_forked
 from .frameworks.base import Emit, Prompt
+from .frameworks.watching import WatchedRun
 from .loading import named_arguments
 
 
 def _with_format(result: Any) -> dict[str, Any]:
     """The reply, and its format if the type of the result tells it."""
+    if isinstance(result, WatchedRun):
+        return {"format": "evald", "reply": result.reply}
     if adapter := frameworks.adapter_for_result(result):
         return {"format": adapter.format, "reply": adapter.reply_of(result)}
     return {"format": "text" if isinstance(result, str) else None, "reply": result}

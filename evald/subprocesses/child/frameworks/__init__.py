@@ -6,9 +6,12 @@ from typing import Any
 
 from .agno import AgnoAdapter
 from .base import Adapter
+from .pydantic_ai import PydanticAIAdapter
 from .upsonic import UpsonicAdapter
+from .watching import WatchingAdapter
 
-ADAPTERS: tuple[Adapter, ...] = (AgnoAdapter(), UpsonicAdapter())
+ADAPTERS: tuple[Adapter, ...] = (AgnoAdapter(), UpsonicAdapter(), PydanticAIAdapter())
+WATCHING_ADAPTERS = tuple(adapter for adapter in ADAPTERS if isinstance(adapter, WatchingAdapter))
 
 DELEGATION_TOOLS = frozenset(name for adapter in ADAPTERS for name in adapter.delegation_tools)
 UNLISTED_TOOLS = DELEGATION_TOOLS.union(name for adapter in ADAPTERS for name in adapter.unlisted_tools)
@@ -22,6 +25,14 @@ def adapter_for_agent(value: Any) -> Adapter | None:
 def adapter_for_result(value: Any) -> Adapter | None:
     """The adapter that can read this result of a run, if there is one."""
     return next((adapter for adapter in ADAPTERS if adapter.is_result(value)), None)
+
+
+def listen_to_all(target: Any) -> bool:
+    """Install the hooks of each framework that is imported, as a tool may run another's agent. Says if there is any."""
+    adapters = [adapter for adapter in WATCHING_ADAPTERS if adapter.is_imported]
+    for adapter in adapters:
+        adapter.listen(target)
+    return bool(adapters)
 
 
 def secrets_of(agent: Any) -> list[str]:
