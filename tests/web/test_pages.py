@@ -41,6 +41,21 @@ def test_failing_since_is_the_first_wrong_answer_after_the_last_pass(on_both, ne
     assert "Failing since" in page(client, "/ui/case?suite=suite&name=a")
 
 
+def test_each_turn_is_shown_with_its_own_calls_and_its_reasoning_folded(workspace, new_server, web):
+    replies = in_turn(answer("<think><b>Hm</b></think>Which order?", "refund"), answer("Done.", "t"))
+    workspace.configure(new_server(replies).url)
+    turns = [{"input": "A refund", "forbidden_tool_calls": ["refund"]}, {"input": "Order 7"}]
+    workspace.suite([{"name": "a", "turns": turns, "expected_tool_calls": ["t"]}])
+    workspace.run()
+
+    raw = web(workspace).get("/ui/case?suite=suite&name=a").text
+
+    first, second = raw.partition("Turn 1")[2].partition("Expected of the whole")[0].split("Turn 2")
+    assert re.search(r"A refund.*forbidden.*<details.*&lt;b&gt;Hm.*</details>.*Which order\?", first, re.DOTALL)
+    assert re.search(r"Order 7.*Done\.", second, re.DOTALL)
+    assert "refund" not in second
+
+
 def test_only_a_change_of_input_context_or_checks_is_marked_as_an_edit(on_both, new_server, web):
     on_both.configure(new_server(GOOD).url)
     for keys in ({}, {"timeout_seconds": 9}, {"timeout_seconds": 9, "input": "other words"}):
