@@ -19,6 +19,8 @@ PLAIN_FORMS = str.maketrans(
         **dict.fromkeys([0x2010, 0x2011], "-"),
     }
 )
+# Controls, the blank Braille pattern and the Hangul fillers, which take up room and show nothing.
+BLANK = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u115f\u1160\u2800\u3164\uffa0]*")
 NAMES_A_CHARACTER = re.compile(r"\\(?:[uUx][0-9a-fA-F]|[NpP]\{)")
 
 
@@ -31,12 +33,18 @@ def as_seen(text: str) -> str:
 
 def is_blank(text: str) -> bool:
     """Whether a reader would see nothing."""
-    return not as_seen(text).strip()
+    return BLANK.fullmatch(as_seen(text)) is not None
 
 
 def _is_about_characters(wanted: str) -> bool:
     """A rule with no word in it, such as one against curly quotes, means those very characters."""
-    return not wanted.isascii() and not any(map(str.isalnum, wanted))
+    return not wanted.isascii() and as_seen(wanted).isascii() and not any(map(str.isalnum, wanted))
+
+
+def _is_one_symbol(pattern: str) -> bool:
+    """Whether it is an emoji or the like, which is the same with or without its variation selector."""
+    seen = as_seen(pattern)
+    return len(seen) == 1 and not seen.isascii()
 
 
 @functools.lru_cache(maxsize=1024)
@@ -61,6 +69,7 @@ class SeenText:
         self._folded = self._fold(self._seen)
 
     def _fold(self, text: str) -> str:
+        text = text.replace("\r\n", "\n")
         return text.casefold() if self._ignore_case else text
 
     def equals(self, wanted: str) -> bool:
@@ -69,13 +78,14 @@ class SeenText:
 
     def contains(self, wanted: str) -> bool:
         """Whether it has that text somewhere."""
-        if _is_about_characters(wanted) and as_seen(wanted).isascii():
+        if _is_about_characters(wanted):
             return wanted in self.raw
         return self._fold(as_seen(wanted)) in self._folded
 
     def matches(self, pattern: str) -> bool:
         """Whether the regular expression is found in it. Raises SlowPattern."""
-        if _is_about_characters(pattern):
+        has_no_word = not pattern.isascii() and not any(map(str.isalnum, pattern))
+        if has_no_word and not _is_one_symbol(pattern):
             return search(pattern, self.raw)
         plain_pattern = pattern if pattern.isascii() else _pattern_as_seen(pattern)
         if search(plain_pattern, self._seen, ignore_case=self._ignore_case):
