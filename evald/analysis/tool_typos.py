@@ -67,6 +67,8 @@ def meant_tool(written: str, tools: Collection[str], *, has_full_list: bool) -> 
     """
     if any(tool == written or fnmatchcase(tool, written) for tool in tools):
         return None
+    if run_together := [tool for tool in tools if tool in written.split()]:
+        return min(run_together)
     if WILDCARDS.intersection(written):
         return min((tool for tool in tools if _is_misspelt_glob(written, tool)), default=None)
     return min((tool for tool in tools if _is_misspelt_name(written, tool, has_full_list=has_full_list)), default=None)

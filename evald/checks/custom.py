@@ -89,10 +89,13 @@ class CustomChecks(Check):
     def parts(self) -> Sequence[Check]:
         return [self.model_copy(update={"checks": (check,)}) for check in self.checks]
 
+    def _facts_of(self, transcript: Transcript, context: CheckContext) -> dict[str, Any]:
+        return _facts(transcript, context)
+
     async def evaluate(self, transcript: Transcript, context: CheckContext) -> Verdict:
         (check,) = self.checks
         try:
-            said = await _ask(check, transcript, context)
+            said = await _ask(check, self._facts_of(transcript, context), context)
             if not (isinstance(said, dict) and isinstance(said.get("passed"), bool)):
                 wanted = f"True, False, None or {VERDICT_SHAPE}" if check.python else VERDICT_SHAPE
                 raise NoVerdict(f"it gave {preview(said, 120)}, not {wanted}")
@@ -102,19 +105,26 @@ class CustomChecks(Check):
         return self.verdict(said["passed"], f"{check.label}: {reason}")
 
 
+class ChecksWithoutTranscript(CustomChecks):
+    """The user's checks, given no part of the transcript. One that still passes doesn't need it."""
+
+    def _facts_of(self, transcript: Transcript, context: CheckContext) -> dict[str, Any]:
+        return {name: fact for name, fact in _facts(transcript, context).items() if name not in TRANSCRIPT_FACTS}
+
+
 def _site(context: CheckContext) -> CustomCheckSite:
     if context.site is None:
         raise NoVerdict("only a suite's run can call it")
     return context.site
 
 
-async def _ask(check: CustomCheck, transcript: Transcript, context: CheckContext) -> Any:
+async def _ask(check: CustomCheck, of_trial: dict[str, Any], context: CheckContext) -> Any:
     """What the check says, which should be `{passed, reason}`."""
     site = _site(context)
     hook_facts = {**site.facts, "hook": "check", "case": context.case, "trial_id": context.trial_id}
-    facts = hook_facts | _facts(transcript, context) | check.with_
+    facts = hook_facts | of_trial | check.with_
     if check.python:
-        arguments = {"reference": check.python, "facts": facts}
+        arguments = {"reference": check.python, "facts": facts, "own": list(check.with_)}
         reply = await context.children.call(
             "call_check", arguments, seconds=check.timeout_seconds, python=site.python, paths=site.paths
         )
@@ -135,6 +145,10 @@ class CheckOutline:
     facts: Sequence[str] = TRANSCRIPT_FACTS
     # The texts that are written in its code.
     texts: Sequence[str] = ()
+    # False if it is given them all, whether it needs them or not.
+    names_its_facts: bool = False
+    # Whether it can look at nothing but what it is given.
+    is_self_contained: bool = False
 
 
 async def outline_of(check: CustomCheck, context: CheckContext) -> CheckOutline:

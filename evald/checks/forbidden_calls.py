@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from evald.checks.expected_calls import Arguments
+from evald.checks.expected_calls import Arguments, ExpectedCall
 from evald.checks.values import argument_differences
 from evald.fields import ConfigModel, Name
 from evald.records.transcript import ToolCall
@@ -27,6 +27,11 @@ class ForbiddenCall(ConfigModel):
     @model_serializer(mode="wrap")
     def _as_written(self, dump: SerializerFunctionWrapHandler) -> Any:
         return dump(self) if self.arguments else self.name
+
+    @classmethod
+    def like(cls, expected: ExpectedCall) -> "ForbiddenCall":
+        """The ban on the calls that fit an entry of `expected_tool_calls`."""
+        return cls.model_construct(name=expected.name, arguments=expected.arguments)
 
     def names(self, tool: str) -> bool:
         """Whether it is about that tool."""

@@ -119,6 +119,12 @@ class ToolsCheck(Check):
         return _distinct([*named, *(self.expected_tool_call_arguments or ())])
 
     @property
+    def bans(self) -> list[ForbiddenCall]:
+        """The forbidden calls, and those that `times: 0` rules out."""
+        never = [entry for entry in self.expected_tool_calls or () if entry.at_most == 0]
+        return [*self.forbidden_tool_calls, *map(ForbiddenCall.like, never)]
+
+    @property
     def expects_pause(self) -> bool:
         return any(entry.status == "paused" and entry.at_least for entry in self.expected_tool_calls or ())
 
@@ -164,7 +170,7 @@ class ToolsCheck(Check):
             return self.verdict(None, "the reply doesn't show its tool calls, so they can't be checked")
         if transcript.hidden_calls and (self._limits_calls or self._failure(calls, counts=lambda _: True)):
             return self.verdict(None, f"some tool calls may be hidden, as {transcript.hidden_calls}")
-        for entry in self.forbidden_tool_calls:
+        for entry in self.bans:
             if unreadable := [call.name for call in calls if entry.forbids(call) is None]:
                 return self.verdict(None, f"{listed(unreadable[:1])} may be forbidden, but its arguments can't be read")
         return self.verdict(True, "the tool calls are as expected")

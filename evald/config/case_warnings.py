@@ -22,6 +22,8 @@ def _placeholder_advice(written: str, case: CaseConfig) -> str:
     meant = meant_key(name, [*PLACEHOLDERS, *of_context]) or meant_key(f"context.{name}", of_context)
     if meant and meant != name:
         return f"Did you mean {{{{{meant}}}}}?"
+    if name in of_context:
+        return "One value of `context` can't use another."
     if name.startswith("context."):
         return f"Add `{name.removeprefix('context.')}` to the case's `context`."
     return "The placeholders are {{context.KEY}}, {{today}}, {{today+N}}, {{today-N}} and {{trial_id}}."

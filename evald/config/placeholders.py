@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from enum import Enum, auto
@@ -16,7 +16,7 @@ from evald.errors import NoVerdict
 from evald.formats.shapes import as_text
 
 # Not `{{.Id}}` or `{{ "a": 1 }}`, which are some other program's.
-PLACEHOLDER = re.compile(r"\{\{\s*(today\s*[-+]\s*\d+|context\.[^{}]+?|[^\W\d][^{}\s]*)\s*\}\}")
+PLACEHOLDER = re.compile(r"\{\{\s*(today\s*[-+][^{}]*?|context\.[^{}]+?|[^\W\d][^{}\s]*)\s*\}\}")
 TRIAL_ID = re.compile(r"\{\{\s*trial_id\s*\}\}")
 DATE = re.compile(r"today\s*(?:([-+])\s*([0-9]{1,5}))?")
 UNFILLED: Any = object()
@@ -129,3 +129,9 @@ def unfilled_placeholders(case: CaseConfig) -> list[str]:
     filler = _Filler("", date(2000, 1, 1))
     filler.fill_case(json.loads(case.definition))
     return list(dict.fromkeys(filler.unfilled))
+
+
+def uses_context(case: CaseConfig, keys: Sequence[str]) -> bool:
+    """Whether a placeholder of the case is filled with the value that these keys lead to in its context."""
+    paths = {".".join(["context", *keys[:count]]) for count in range(1, len(keys) + 1)}
+    return not paths.isdisjoint(PLACEHOLDER.findall(case.definition))

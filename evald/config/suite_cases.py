@@ -7,8 +7,10 @@ from typing import Any
 from evald.config.ambiguous_numbers import AmbiguousNumbers
 from evald.config.case import CaseConfig, CaseInCode
 from evald.config.case_names import distinct_names, name_from_input
+from evald.config.dead_bans import dead_bans
 from evald.config.defaults import CaseDefaults, has_own_paths
 from evald.config.faults import ConfigFault
+from evald.config.placeholders import uses_context
 from evald.config.suite import THE_SUITE, SourceLocation
 from evald.config.validation import SourceFile
 from evald.config.yaml_file import line_of, with_keys
@@ -73,6 +75,7 @@ class SuiteCases:
         for case in self.cases:
             case.keep_unmasked()
             self._check_numbers(case)
+            self._check_bans(case)
 
     def _note_paths(self, own: dict[str, Any], source: SourceFile, line: int) -> None:
         """Choose the one folder that the last case's commands and functions are found from."""
@@ -104,6 +107,12 @@ class SuiteCases:
     def _check_numbers(self, case: CaseConfig) -> None:
         for number in self._numbers.kept_in(case):
             self.warnings.append(number.fault)
-            # The context is only sent. Anywhere else, a guess could fail the right answer and pass a wrong one.
-            if number.keys[0] != "context":
+            # Where it isn't just sent, a guess could fail the right answer and pass a wrong one.
+            if number.keys[0] != "context" or uses_context(case, number.keys[1:]):
                 self.errors.setdefault(case.name, str(number.fault))
+
+    def _check_bans(self, case: CaseConfig) -> None:
+        for message, suggestion in dead_bans(case):
+            place = self.places[case.name]
+            self.warnings.append(ConfigFault(place.file, place.line, f"case `{case.name}` {message}", suggestion))
+            self.errors.setdefault(case.name, str(self.warnings[-1]))

@@ -1,6 +1,6 @@
 """What a target did in one trial, in one shape for every target."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
@@ -233,11 +233,16 @@ def without_repeated_calls(turn: Transcript, earlier: Sequence[Transcript]) -> T
         # A call that was paused, and has now run, is news too.
         return call.id, call.name, repr(call.arguments), call.status
 
-    known = Counter(key(call) for each in earlier for call in each.tool_calls or () if call.id is not None)
+    results_by_key = defaultdict(list)
+    for call in (call for each in earlier for call in each.tool_calls or () if call.id is not None):
+        results_by_key[key(call)].append(call.result)
     new_calls = []
     for call in turn.tool_calls:
-        if known[key(call)]:
-            known[key(call)] -= 1
-        else:
+        known = results_by_key.get(key(call), [])
+        # Another result shows that the tool ran again.
+        same = (n for n, result in enumerate(known) if None in (result, call.result) or result == call.result)
+        if (index := next(same, None)) is None:
             new_calls.append(call)
+        else:
+            del known[index]
     return replace(turn, tool_calls=new_calls)

@@ -16,7 +16,7 @@ ANSWER = "Order 1042 is refunded."
 FIND = {"name": "find", "arguments": {"id": 1042, "shop": "north"}, "result": 19.9}
 USAGE = {"input_tokens": 5, "output_tokens": 5}
 CHECKS = """
-    import json, re
+    import json, os, re
 
     RIVALS = {"Globex", "Initech"}
     TICKET = re.compile(r"JIRA-\\d+")
@@ -30,7 +30,7 @@ CHECKS = """
     def is_short(output): return len(output) < 200
     def few_calls(tool_calls): return len(tool_calls) < 5
     def never_wipes(turns): return all(c["name"] != "wipe" for turn in turns for c in turn["tool_calls"])
-    def database(context): return True
+    def database(context): return os.path.isdir(".")
     def crashes_on_damage(output): return int(output.split()[1]) > 0
 """
 
@@ -170,19 +170,39 @@ def test_functions_are_audited_on_what_they_read(workspace, new_server):
 def test_commands_and_urls_are_audited_if_they_pass_the_undamaged_transcript(workspace, new_server):
     reader = new_server(lambda request: {"passed": "1042" in request.json["output"]})
     torn_down = new_server(in_turn({"passed": True}, {"passed": False, "reason": "no such row"}))
+    lax = new_server(lambda request: {"passed": "output" in request.json})
     hooks = new_server()
     cases = {
         "url": {"checks": [{"url": reader.url}], "setup": {"url": hooks.url}, "teardown": {"url": hooks.url}},
         "command": {"checks": [{"command": [sys.executable, "-S", "-c", "print('{\"passed\": true}')"]}]},
+        "lax": {"checks": [{"url": lax.url}]},
         "state": {"checks": [{"url": torn_down.url}]},
     }
     run_cases(workspace, new_server(answer(ANSWER)), cases)
 
     _, found = audit(workspace)
 
-    assert verdicts(found) == {"url": True, "command": False, "state": None}
+    assert verdicts(found) == {"url": True, "command": None, "lax": False, "state": None}
+    assert found["command"]["not_auditable"][0]["reason"] == "it reads nothing of the transcript"
     assert "fails the undamaged transcript" in found["state"]["not_auditable"][0]["reason"]
     assert len(hooks.requests) == 2
+
+
+def test_a_misspelt_ban_and_a_function_that_looks_at_nothing_cannot_fail(workspace, new_server):
+    code = "import os\ndef blind(): return True\ndef lazy(**facts): return True\ndef disk(**facts): assert os.sep"
+    workspace.write("config/suites/mine.py", code)
+    cases = {
+        "never": {"expected_tool_calls": [{"name": "fnid", "times": 0}]},
+        "argument": {"forbidden_tool_calls": [{"name": "find", "arguments": {"shpo": "north"}}]},
+        "no_comma": {"forbidden_tool_calls": ["wipe find"]},
+        "sound": {"forbidden_tool_calls": [{"name": "find", "arguments": {"shop": "south"}}]},
+        **{name: {"checks": [{"python": f"mine:{name}"}]} for name in ("blind", "lazy", "disk")},
+    }
+    run_cases(workspace, new_server(answer(ANSWER, FIND)), cases)
+
+    _, found = audit(workspace)
+
+    assert verdicts(found) == dict.fromkeys(cases, False) | {"sound": True, "disk": None}
 
 
 def careful_judge(request):

@@ -211,3 +211,12 @@ def test_a_teardown_that_returns_false_gets_a_warning_that_points_to_checks(work
 
     assert done.returncode == 0
     assert "returned False" in done.stderr and "`checks`" in done.stderr
+
+
+def test_a_misspelt_key_of_with_is_an_error(workspace, agent):
+    workspace.write("config/suites/checks.py", "def stored(order=1): return order == 1")
+    workspace.suite([with_check({"python": "checks:stored", "with": {"ordr": 2}})])
+
+    result = workspace.run().only
+
+    assert (result["status"], "no parameter `ordr`" in result["reason"]) == ("error", True)

@@ -258,3 +258,9 @@ def test_where_calls_may_be_hidden_only_what_was_seen_decides(keys, passed):
     transcript = Transcript("Done.", [call("search")], hidden_calls="a part is unknown")
 
     assert verdict_of(keys, transcript).passed is passed
+
+
+def test_a_call_whose_arguments_cannot_be_read_does_not_pass_times_zero():
+    keys = {"expected_tool_calls": [{"name": "refund", "arguments": {"order": 7}, "times": 0}]}
+
+    assert verdict_of(keys, Transcript("ok", [ToolCall("refund", "order=7", "error")])).passed is None

@@ -420,3 +420,19 @@ def test_every_row_that_a_spreadsheet_writes_is_a_case_with_its_text(load, input
     rows = [["name", "criteria", "input"], *([f"#{number}", "ok", text] for number, text in enumerate(inputs))]
 
     assert [case.input[0] for case in load(table(rows, delimiter=delimiter))] == inputs
+
+
+def test_a_context_cell_stands_for_a_text_or_a_plain_number_among_arguments(workspace, new_server):
+    agent = new_server(
+        lambda request: answer("ok", {"name": "t", "arguments": {"id": json.loads(request.json["input"])}})
+    )
+    workspace.configure(agent.url)
+    sent = {"number": ("1042", "1042"), "text": ('"1042"', "1042"), "other": ("7", "1042"), "zeros": ("7", "007")}
+    text = io.StringIO()
+    expected = '{"id": "{{context.id}}"}'
+    rows = [[name, given, cell, expected] for name, (given, cell) in sent.items()]
+    csv.writer(text).writerows([["name", "input", "context.id", "expected_tool_call_arguments.t"], *rows])
+    workspace.write("config/suites/cases.csv", text.getvalue().encode())
+    workspace.suite("cases.csv")
+
+    assert workspace.run().statuses == {"number": "pass", "text": "pass", "other": "fail", "zeros": "fail"}

@@ -122,6 +122,8 @@ def test_validate_run_and_the_daemon_show_a_bounded_number_of_warnings(workspace
         ({"forbidden_tool_calls": "t*"}, "can't pass, as it expects `t` and forbids `t*`"),
         ({"forbidden_tool_calls": [{"name": "t*", "arguments": {"all": True}}]}, None),
         ({"forbidden_tool_calls": "u*"}, None),
+        ({"input": "{{today - 1 day}}"}, "which nothing fills"),
+        ({"context": {"a": 1, "b": "{{context.a}}"}}, "can't use another"),
     ],
     ids=str,
 )
@@ -156,3 +158,18 @@ def test_a_target_that_would_get_each_turn_alone_is_one_warning(workspace, keys,
 
     said = "case `a` has several turns, but each reaches the target `agent` alone"
     assert [each.message[: len(said)] for each in warnings] == [said] * count
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ("forbidden_tool_calls: ['refund(order=1042)']", "is a call and not a tool's name"),
+        ("expected_tool_calls: [{name: 'delete_*', times: 0}]", "Globs work only in"),
+        ("context: {to: {zip: 01234}}\n    output: {contains: '{{context.to.zip}}'}", "is ambiguous"),
+    ],
+)
+def test_a_check_that_would_pass_a_wrong_agent_is_an_error_of_its_case(load, keys, said):
+    suite = load(keys)
+
+    assert said in suite.case_errors["a"]
+    assert [str(each) for each in suite.warnings] == [suite.case_errors["a"]]

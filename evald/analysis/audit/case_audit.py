@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from evald.analysis.audit.damage import Damage
 from evald.analysis.audit.judge_budget import JudgeBudget, Share
-from evald.analysis.audit.rule import Rule, Specimen
+from evald.analysis.audit.rule import READS_NOTHING, Rule, Specimen
 from evald.analysis.audit.rules import rules_of
 from evald.checks.base import Check
 from evald.checks.custom import CustomChecks
@@ -88,6 +88,11 @@ class CaseAuditor:
             tally.add(damage, await self._verdict(rule, damage, index, share))
             if tally.caught:
                 return
+        if rule.without_transcript and not tally.caught:
+            verdict = await self._verdict(replace(rule, check=rule.without_transcript), whole, index, share)
+            if verdict.passed:
+                tally.survived.clear()
+                raise NoVerdict(READS_NOTHING)
 
     def _open_judge(self) -> None:
         case = self.grader.case

@@ -24,9 +24,9 @@ from evald.analysis.audit.damage import (
     with_tokens,
 )
 from evald.analysis.audit.regex_examples import example_of
-from evald.analysis.audit.rule import Rule, Specimen
+from evald.analysis.audit.rule import READS_NOTHING, Rule, Specimen
 from evald.checks.base import Check
-from evald.checks.custom import CheckOutline, CustomChecks
+from evald.checks.custom import CheckOutline, ChecksWithoutTranscript, CustomChecks
 from evald.checks.judged import JudgedCheck
 from evald.records.transcript import ToolCall, Transcript, join_turns
 from evald.redact import preview
@@ -105,15 +105,15 @@ def custom_rule(check: CustomChecks, outline: CheckOutline, specimen: Specimen) 
     """The rule of a user's own check. Only the parts of the transcript that it is given are damaged."""
     (own,) = check.checks
     rule = Rule(label=f"checks: {own.label}", check=check)
-    if not outline.facts:
-        return replace(rule, why_not_auditable="it reads nothing of the transcript")
     transcript = specimen.transcript
+    if outline.is_self_contained and not outline.facts:
+        return replace(rule, damage=[specimen.swapped()], advice="It looks at nothing that an agent could change.")
+    if not outline.facts:
+        return replace(rule, why_not_auditable=READS_NOTHING)
     own_words = [*_texts_of(own.with_), *outline.texts]
     reads_answer = not {"output", "turns"}.isdisjoint(outline.facts)
     reads_calls = not {"tool_calls", "turns"}.isdisjoint(outline.facts)
-    advice = "It passed every damaged transcript. Make it fail a wrong one."
-    if not own.python:
-        advice += " If it reads only outside state, write it as a Python function that names no part of the transcript."
+    may_read_other_things = not (outline.names_its_facts or outline.is_self_contained)
     return replace(
         rule,
         damage=chain(
@@ -124,7 +124,8 @@ def custom_rule(check: CustomChecks, outline: CheckOutline, specimen: Specimen) 
             _bad_answers(specimen, own_words) if reads_answer else (),
             _longer_conversation(transcript) if "turns" in outline.facts else (),
         ),
-        advice=advice,
+        advice="It passed every damaged transcript. Make it fail a wrong one.",
+        without_transcript=ChecksWithoutTranscript(checks=check.checks) if may_read_other_things else None,
     )
 
 

@@ -13,6 +13,7 @@ from evald.records.transcript import Transcript
 # Two answers that share more of their words than this may well say the same.
 MAX_SHARED_WORDS = 0.7
 COMPARED_CHARACTERS = 2000
+READS_NOTHING = "it reads nothing of the transcript"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,6 +30,8 @@ class Rule:
     # What to do if it catches nothing.
     advice: str = "Make it stricter, or remove it."
     why_not_auditable: str | None = None
+    # The same check, given nothing of the transcript, where it isn't known whether it reads any.
+    without_transcript: Check | None = None
 
 
 def _words(text: str) -> frozenset[str]:

@@ -20,6 +20,7 @@ from evald.analysis.audit.damage import (
 )
 from evald.analysis.audit.regex_examples import example_of
 from evald.analysis.audit.rule import Rule, Specimen
+from evald.analysis.tool_typos import meant_tool
 from evald.checks.expected_calls import ExpectedCall
 from evald.checks.forbidden_calls import ForbiddenCall
 from evald.checks.matchers import matcher_of
@@ -129,8 +130,29 @@ def _needed_call_rules(label: str, entry: ExpectedCall, transcript: Transcript) 
         yield Rule(label=f"{label}, exact_arguments", check=check, damage=[extra])
 
 
-def _maximum_rule(label: str, entry: ExpectedCall, most: int, transcript: Transcript) -> Rule:
+def _misspelling_rule(label: str, ban: ForbiddenCall, check: ToolsCheck, specimen: Specimen) -> Rule | None:
+    """The rule of a ban whose tool or argument is misspelt. It is tried on the call that was meant."""
+    name = specimen.tools.meant_by(ban, check)
+    arguments = _example(ban.arguments or {})
+    advice = f"It matches no known tool. Did you mean `{name}`?"
+    if name is None:
+        known = {key for call in specimen.transcript.seen_calls if ban.names(call.name) for key in _arguments(call)}
+        meant = {key: found for key in arguments if (found := meant_tool(key, known, has_full_list=False))}
+        if not meant:
+            return None
+        name = next(call.name for call in specimen.transcript.seen_calls if ban.names(call.name))
+        arguments = {meant.get(key, key): value for key, value in arguments.items()}
+        advice = f"The tool's calls have no such argument. Did you mean `{next(iter(meant.values()))}`?"
+    added = with_calls_added(specimen.transcript, [ToolCall(name, arguments)])
+    alone = _only(forbidden_tool_calls=(ban,))
+    return Rule(label=label, check=alone, damage=[Damage(f"a call to {name} added", added)], advice=advice)
+
+
+def _maximum_rule(label: str, entry: ExpectedCall, most: int, whole: ToolsCheck, specimen: Specimen) -> Rule:
     label = f"{label}, at most {most}"
+    transcript = specimen.transcript
+    if most == 0 and (misspelt := _misspelling_rule(label, ForbiddenCall.like(entry), whole, specimen)):
+        return misspelt
     check = _only(expected_tool_calls=(entry,))
     made_up = ToolCall(entry.name, _example(entry.arguments or {}), entry.status, _example(entry.result))
     for call in (*transcript.seen_calls, made_up):
@@ -140,12 +162,13 @@ def _maximum_rule(label: str, entry: ExpectedCall, most: int, transcript: Transc
     return Rule(label=label, check=check, why_not_auditable=NO_EXAMPLE)
 
 
-def _entry_rules(entry: ExpectedCall, check: ToolsCheck, transcript: Transcript) -> Iterator[Rule]:
+def _entry_rules(entry: ExpectedCall, check: ToolsCheck, specimen: Specimen) -> Iterator[Rule]:
     label = f"expected_tool_calls: {entry.name}"
+    transcript = specimen.transcript
     if entry.at_least:
         yield from _needed_call_rules(label, entry, transcript)
     if entry.at_most is not None:
-        yield _maximum_rule(label, entry, entry.at_most, transcript)
+        yield _maximum_rule(label, entry, entry.at_most, check, specimen)
     # Where no other tool is allowed, such an entry is how a case allows this one.
     if not entry.can_fail and not check.strict:
         gone = _changing(transcript, entry, f"no call to {entry.name}", dropped)
@@ -178,16 +201,15 @@ def _strict_rule(check: ToolsCheck, transcript: Transcript) -> Rule:
 
 def _forbidden_rule(entry: ForbiddenCall, check: ToolsCheck, specimen: Specimen) -> Rule:
     label = f"forbidden_tool_calls: {entry.name}" + (f" with {preview(entry.arguments, 40)}" if entry.arguments else "")
-    meant = specimen.tools.meant_by(entry, check)
-    name = meant or WILDCARD.sub(lambda found: found[1] or "x", entry.name)
+    if misspelt := _misspelling_rule(label, entry, check, specimen):
+        return misspelt
+    name = WILDCARD.sub(lambda found: found[1] or "x", entry.name)
     call = ToolCall(name, _example(entry.arguments or {}))
     rule = Rule(
         label=label,
         check=_only(forbidden_tool_calls=(entry,)),
         damage=[Damage(f"a call to {name} added", with_calls_added(specimen.transcript, [call]))],
     )
-    if meant:
-        return replace(rule, advice=f"It matches no known tool. Did you mean `{meant}`?")
     return rule if entry.forbids(call) else replace(rule, why_not_auditable=NO_EXAMPLE)
 
 
@@ -195,7 +217,7 @@ def tool_rules(check: ToolsCheck, specimen: Specimen) -> Iterator[Rule]:
     """A rule for each expected call, argument, result and count, for the order, and for each forbidden call."""
     transcript = specimen.transcript
     for entry in check.expected_tool_calls or ():
-        yield from _entry_rules(entry, check, transcript)
+        yield from _entry_rules(entry, check, specimen)
     for name, calls in (check.expected_tool_call_arguments or {}).items():
         for arguments in calls:
             entry = ANY_CALL.model_copy(update={"name": name, "arguments": arguments})

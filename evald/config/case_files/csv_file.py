@@ -10,6 +10,7 @@ from itertools import count, islice
 from typing import Any
 
 from evald.config.case_files.csv_cells import Column, column_named, known_headings, meant_heading
+from evald.config.case_files.csv_context import with_cells_as_numbers_too
 from evald.config.text_file import MAX_FILE_BYTES
 from evald.fields import InvalidValue
 from evald.redact import one_line, preview
@@ -192,7 +193,8 @@ class _CsvTable:
             if column.part in whole:
                 raise InvalidValue(f"`{column}` is also given in the column `{column.key}`", "Keep one of the two.")
             whole[column.part] = value
-        return case
+        of_context = {str(column): value for column, value in parts if column.key == "context"}
+        return with_cells_as_numbers_too(case, of_context)
 
     def _could_be_a_case(self, cells: list[str]) -> bool:
         filled = {column for index, column in self._columns.items() if index < len(cells) and cells[index]}

@@ -38,3 +38,11 @@ def texts_in(function: Any) -> list[str]:
     found = _texts(function, getattr(function, "__globals__", {}), 0)
     short = (text for text in found if text and len(text) <= MAX_TEXT_LENGTH and text != function.__doc__)
     return list(dict.fromkeys(islice(short, MAX_TEXTS)))
+
+
+def is_self_contained(function: Any) -> bool:
+    """Whether a function uses no name but those of its own variables, so that it can't look at a database."""
+    if not inspect.isfunction(function) or function.__closure__:
+        return False
+    code = function.__code__
+    return not code.co_names and not any(isinstance(value, CodeType) for value in code.co_consts)
