@@ -27,6 +27,7 @@ bench: $(VENV)/.installed-dev
 	sh benchmarks/peers/setup.sh $(PEERS)
 	$(BIN)/python -m benchmarks.speed $(PEERS) --check
 	$(BIN)/python -m benchmarks.speed $(PEERS) --chart docs/performance.svg
+	$(BIN)/python -m benchmarks.objects $(PEERS)
 	$(BIN)/python -m benchmarks.scale $(PEERS)
 
 # Needs uv. Add ARGS=--upgrade to move to the newest versions.

@@ -37,7 +37,9 @@ def suite_files(folder: Path, patterns: Sequence[str]) -> dict[str, list[str]]:
     }
 
 
-class _ProjectLoader:
+class ProjectLoader:
+    """Reads evald.yaml, a section at a time. Faults go to the load's context."""
+
     def __init__(self, file: Path, load_context: LoadContext) -> None:
         self._numbers = AmbiguousNumbers()
         data = load_yaml(file, load_context.faults, self._numbers) if file.exists() else {}
@@ -85,6 +87,7 @@ class _ProjectLoader:
         return value if isinstance(value, dict) else {}
 
     def environments(self) -> dict[str, Environment]:
+        """The environments by name. Their targets go to the load's context."""
         environments = {}
         for name, data in self._mapping(self._data, "environments").items():
             allow_name(name)
@@ -109,12 +112,14 @@ class _ProjectLoader:
         return targets
 
     def judge(self) -> JudgeConfig | None:
+        """The judge's settings, if there are any."""
         if (data := self._data.get("judge")) is None:
             return None
         self._load_context.has_judge = True
         return self._source.validate(JudgeConfig, data, subject="the judge", line=self._line("judge"))
 
     def channels(self, suites: Collection[str] | None) -> list[Channel]:
+        """The channels. `suites` are the names that they may refer to, if those are known."""
         entries = self._data.get("notify") or []
         channels: dict[str, Channel] = {}
         for index, data in enumerate(entries if isinstance(entries, list) else [entries]):
@@ -133,6 +138,7 @@ class _ProjectLoader:
         return list(channels.values())
 
     def suite_files(self) -> list[Path]:
+        """The files that `suites` finds."""
         folder = self._source.file.parent
         found = suite_files(folder, self.settings.suites)
         files = list(dict.fromkeys(Path(file) for matches in found.values() for file in matches))
@@ -156,7 +162,7 @@ class _ProjectLoader:
 
 
 def _load_suites(
-    project: _ProjectLoader, load_context: LoadContext, cases_of: Collection[str] | None, environment: str | None
+    project: ProjectLoader, load_context: LoadContext, cases_of: Collection[str] | None, environment: str | None
 ) -> tuple[dict[str, Suite], bool]:
     """The suites, and whether every file could be read."""
     suites: dict[str, Suite] = {}
@@ -222,7 +228,7 @@ def load_project(
     if not file.exists() and not evals_files:
         raise EvaldError(f"There is no config at {file}. Run `evald init`, or name one with --config.")
     load_context.files.append(file)
-    loader = _ProjectLoader(file, load_context)
+    loader = ProjectLoader(file, load_context)
     environments = loader.environments()
     judge = loader.judge()
     if environment is not None and environment not in environments:
