@@ -4,13 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 from evald.errors import NoVerdict
-from evald.formats.base import ReplyFormat, StepFormat
+from evald.formats.base import NO_STREAMS, ReplyFormat, StepFormat
 from evald.formats.builder import Reading
 from evald.formats.plugins import checked_transcript, plugin_reading
 from evald.formats.shapes import WrongShape
 from evald.records.transcript import PendingTurn, Transcript
 from evald.redact import one_line
 from evald.registry import Registry
+from evald.transport.streams import EventStream
 
 FORMATS = Registry(
     "evald.formats",
@@ -28,6 +29,8 @@ FORMATS = Registry(
 
 
 def _plugins_transcript(reply_format: ReplyFormat, reply: Any) -> Transcript:
+    if isinstance(reply, EventStream):
+        raise WrongShape(NO_STREAMS)
     try:
         return checked_transcript(reply_format.read(reply))
     except NoVerdict:

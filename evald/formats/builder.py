@@ -74,16 +74,21 @@ def with_whole_texts(steps: Iterable[Step]) -> Iterator[Step]:
     yield from _joined(pieces)
 
 
-def whole_steps(read: Callable[[dict[str, Any]], Iterator[Step]], reply: Any) -> list[Step]:
-    """The steps that `read` finds in a reply, with whole texts. A malformed part ends them with a Failure."""
+def collect_steps(read: Callable[[], Iterator[Step]]) -> list[Step]:
+    """The steps that `read` gives, with whole texts. A malformed part ends them with a Failure."""
     found: list[Step] = []
     try:
         # One at a time, so that the calls before that part are still seen.
-        for step in read(mapping(reply, "the reply")):
+        for step in read():
             found.append(step)
     except WrongShape as error:
         found.append(Failure(error))
     return list(with_whole_texts(found))
+
+
+def whole_steps(read: Callable[[dict[str, Any]], Iterator[Step]], reply: Any) -> list[Step]:
+    """The steps that `read` finds in a reply that is one JSON object."""
+    return collect_steps(lambda: read(mapping(reply, "the reply")))
 
 
 def _names(calls: Iterable[ToolCall]) -> str:

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from evald.errors import Transient
+from evald.errors import NoVerdict, Transient
 from evald.formats import anthropic, openai_responses
 from evald.formats.base import StepFormat
 from evald.formats.calls import arguments_in, requested_call, tool_call, tool_result
 from evald.formats.endings import failure_steps, stop_steps
 from evald.formats.history import without_history
 from evald.formats.parts import content_steps, part_steps, thought_steps, unknown_part, unread_calls
+from evald.formats.run_errors import is_transport_exception
 from evald.formats.shapes import (
     WrongShape,
     as_text,
@@ -140,12 +141,20 @@ def _closing_steps(last: dict[str, Any], structured: Any) -> Iterator[Step]:
             yield Tokens(None)  # The value came from a model call that left no message.
 
 
+def _graph_failure(error: Any) -> Failure:
+    """The server names the exception that ended the run, which may be a tool's own."""
+    message = as_text(error)
+    name = as_text(error.get("error")) if isinstance(error, dict) else message.partition(":")[0]
+    kind = Transient if is_transport_exception(name, message) else NoVerdict
+    return Failure(kind(f"the graph failed: {one_line(message)}"))
+
+
 class LangGraphFormat(StepFormat):
     """Reads the `messages` in a graph's state."""
 
     def steps(self, reply: dict[str, Any]) -> Iterator[Step]:
         if reply.get("__error__"):
-            yield Failure(Transient(f"the graph failed: {one_line(as_text(reply['__error__']))}"))
+            yield _graph_failure(reply["__error__"])
         yield from failure_steps(reply)
         interrupts = reply.get("__interrupt__")
         messages = mappings(reply.get("messages") if interrupts else required(reply, "messages"), "`messages`")

@@ -1,19 +1,26 @@
 """The `http` target."""
 
-from typing import Annotated, Any
+import asyncio
+from contextlib import suppress
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from evald.errors import NoVerdict
 from evald.fields import Headers, InvalidValue
-from evald.formats import read_turn
+from evald.formats import FORMATS, reading_of
+from evald.formats.builder import Reading
+from evald.formats.extract import Extract
+from evald.formats.extraction import extract_reading
 from evald.formats.shapes import as_text
 from evald.records.transcript import PendingTurn, Transcript
+from evald.targets.auth import TargetWithAuth
 from evald.targets.base import FormatName, TargetRequest
 from evald.targets.identity import same_server
 from evald.targets.templates import PLACEHOLDER, check_placeholders, fill_body, fill_header, fill_url
 from evald.targets.traceable import TraceableTarget
-from evald.transport.replies import parse_reply
+from evald.transport.streams import ReplyParser
 
 Template = AfterValidator(check_placeholders)
 
@@ -27,8 +34,8 @@ def _messages(turn: PendingTurn) -> list[dict[str, str]]:
     return [*messages, {"role": "user", "content": turn.input}]
 
 
-class HttpTarget(TraceableTarget):
-    """Any service that answers a POST with JSON."""
+class HttpTarget(TraceableTarget, TargetWithAuth):
+    """Any service that answers a POST with JSON, or with a stream of events or lines."""
 
     url: Annotated[str, Template]
     """Where each input is posted. Its path and query may hold placeholders, such as `{{session_id}}`."""
@@ -36,6 +43,8 @@ class HttpTarget(TraceableTarget):
     """Headers of each request. They may hold placeholders."""
     format: FormatName = "evald"
     """The format of the replies."""
+    extract: Extract | None = None
+    """Where the answer and the calls are, in replies of the service's own shape. It takes the place of `format`."""
     body: Annotated[Any, Template] = None
     """The JSON to post, with placeholders such as `{{input}}`. Default: `{input, case, session_id, context}`."""
 
@@ -46,7 +55,17 @@ class HttpTarget(TraceableTarget):
             raise InvalidValue("has a placeholder in its host", "Use placeholders in the path and the query only.")
         return url
 
+    @model_validator(mode="after")
+    def _has_one_way_to_read(self) -> Self:
+        if self.extract and self.format != "evald":
+            raise InvalidValue("has both `format` and `extract`", "Keep `format` if the service speaks that format.")
+        return self
+
     async def ask(self, request: TargetRequest) -> Transcript:
+        return self.read(await self.fetch(request), request.turn)
+
+    async def fetch(self, request: TargetRequest) -> Any:
+        """Send one turn, and return the reply unread: parsed JSON, or an EventStream, which may have broken off."""
         default_body = {
             "input": request.input,
             "case": request.case,
@@ -57,12 +76,35 @@ class HttpTarget(TraceableTarget):
         headers = {name: fill_header(value, values) for name, value in self.headers.items()}
         if request.turn.traceparent:
             headers["traceparent"] = request.turn.traceparent
-        reply = await request.http.post_json(
-            fill_url(self.url, values),
-            default_body if self.body is None else fill_body(self.body, values),
-            headers=headers,
-        )
-        return read_turn(self.format, parse_reply(reply), request.turn)
+        body = default_body if self.body is None else fill_body(self.body, values)
+        return await self._post(request, fill_url(self.url, values), body, headers)
+
+    async def _post(self, request: TargetRequest, url: str, body: Any, headers: dict[str, str]) -> Any:
+        parser = ReplyParser()
+        try:
+            await self.with_token(
+                request, lambda token: request.http.post_json(url, body, headers=headers | token, on_chunk=parser.feed)
+            )
+        except NoVerdict as fault:
+            return parser.reply(fault)
+        except asyncio.CancelledError:
+            # The time is up, and a forbidden call among the events so far still fails the trial.
+            with suppress(NoVerdict):
+                self.read(parser.reply(NoVerdict("the time is up")), request.turn)
+            raise
+        return parser.reply()
+
+    def reading(self, reply: Any, turn: PendingTurn) -> Reading:
+        """What a reply from `fetch` shows by this target's `format` or `extract`, even if it can't be graded."""
+        return extract_reading(self.extract, reply, turn) if self.extract else reading_of(self.format, reply, turn)
+
+    def read(self, reply: Any, turn: PendingTurn) -> Transcript:
+        """Read a reply from `fetch`. Raises NoVerdict if it can't be graded, and leaves its calls in the turn."""
+        return self.reading(reply, turn).for_grading(turn)
+
+    def blind_spots(self) -> tuple[str, ...]:
+        """What leaves no sign in its replies, and the cure: one sentence for each."""
+        return self.extract.blind_spots() if self.extract else FORMATS[self.format].blind_spots
 
     def why_turns_arrive_alone(self) -> str | None:
         sent = PLACEHOLDER.findall(as_text([self.url, self.headers, self.body]))

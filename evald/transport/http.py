@@ -1,21 +1,29 @@
 """Every HTTP request that isn't a model call."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import AsyncIterable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import quote, urljoin, urlsplit
 
 import aiohttp
+from yarl import URL
 
 from evald import __version__
-from evald.errors import Transient, Unavailable
+from evald.errors import NoVerdict, Transient, Unavailable
 from evald.redact import one_line
-from evald.transport.replies import read_capped, status_fault
+from evald.transport.replies import MAX_REPLY_BYTES, read_capped, status_fault
 from evald.transport.routes import Route, route_to
 
 REDIRECT_STATUSES = (301, 302, 303, 307, 308)
 MAX_REDIRECTS = 10
+# What RFC 3986 allows in a path or a query, besides letters and digits.
+URL_SAFE = "%/?:@!$&'()*+,;="
+LONE_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
+
+# Takes the body of a 2xx reply piece by piece, as it arrives.
+OnChunk = Callable[[bytes], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +41,26 @@ def _redirect_target(url: str, location: str) -> str:
     if target.scheme == current.scheme and target.netloc == current.netloc.rpartition("@")[2]:
         target = target._replace(netloc=current.netloc)
     return target.geturl()
+
+
+def _as_spelled(url: str) -> URL:
+    """The URL with its escapes kept. aiohttp would send `%2F` in a query as `/`, which breaks a signature."""
+    try:
+        parsed = URL(url)
+    except ValueError:
+        raise aiohttp.InvalidURL(url) from None
+    parts = urlsplit(url)
+    path, query = (quote(LONE_PERCENT.sub("%25", part), URL_SAFE) for part in (parts.path, parts.query))
+    return URL.build(scheme=parsed.scheme, authority=parsed.raw_authority, path=path, query_string=query, encoded=True)
+
+
+async def _pass_on(chunks: AsyncIterable[bytes], on_chunk: OnChunk) -> None:
+    size = 0
+    async for chunk in chunks:
+        size += len(chunk)
+        if size > MAX_REPLY_BYTES:
+            raise NoVerdict(f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MB")
+        on_chunk(chunk)
 
 
 class HttpClient:
@@ -59,12 +87,19 @@ class HttpClient:
             self._routes[origin] = route_to(origin)
         return self._routes[origin]
 
-    async def _send(self, method: str, url: str, headers: Mapping[str, str] | None, body: bytes | None) -> _HttpReply:
+    async def _send(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str] | None,
+        body: bytes | None,
+        on_chunk: OnChunk | None = None,
+    ) -> _HttpReply:
         route = self._route_to(url)
         try:
             async with self._session.request(
                 method,
-                url,
+                _as_spelled(url),
                 headers=headers,
                 data=body,
                 # aiohttp would keep this route for the next server, which may need another.
@@ -72,12 +107,18 @@ class HttpClient:
                 proxy=route.proxy_url,
                 ssl=route.tls or True,
             ) as response:
-                content = await read_capped(response.content.iter_any())
+                if on_chunk and 200 <= response.status < 300:
+                    await _pass_on(response.content.iter_any(), on_chunk)
+                    content = b""
+                else:
+                    content = await read_capped(response.content.iter_any())
         except aiohttp.ClientHttpProxyError as error:
             raise Transient(route.describe_failure(error)) from None
         except aiohttp.ClientResponseError as error:
             problem = one_line(error.message) or type(error).__name__
             raise Transient(f"the reply isn't valid HTTP: {problem}{route.proxy_note}") from None
+        except aiohttp.ClientPayloadError as error:
+            raise Transient(f"the reply broke off: {one_line(str(error), 120)}{route.proxy_note}") from None
         except aiohttp.InvalidURL:
             raise Unavailable(f"the URL isn't valid{route.proxy_note}") from None
         except (aiohttp.ClientError, OSError) as error:
@@ -93,27 +134,35 @@ class HttpClient:
         raise Transient("the reply isn't valid HTTP: TooManyRedirects")
 
     async def request(
-        self, method: str, url: str, *, headers: Mapping[str, str] | None = None, body: bytes | None = None
+        self,
+        method: str,
+        url: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        on_chunk: OnChunk | None = None,
     ) -> bytes:
-        """Send a request, and return the body of its 2xx reply.
+        """Send a request, and return the body of its 2xx reply, or else pass that to `on_chunk`.
 
         Anything else raises NoVerdict, with a message that leaves the URL's path out.
         """
         try:
             # A header or a body may hold a secret, which must not follow a redirect to another host.
-            if method == "GET" and not headers and not body:
+            if method == "GET" and not (headers or body or on_chunk):
                 reply = await self._get_following_redirects(url)
             else:
-                reply = await self._send(method, url, headers, body)
+                reply = await self._send(method, url, headers, body, on_chunk)
         except ValueError as error:
             raise Unavailable(f"the request can't be sent: {one_line(str(error))}") from None
         if not 200 <= reply.status < 300:
             raise status_fault(reply.status, reply.body, reply.headers, note=reply.route.proxy_note)
         return reply.body
 
-    async def post_json(self, url: str, value: Any, *, headers: Mapping[str, str] | None = None) -> bytes:
-        """POST a value as JSON, and return the body of the 2xx reply."""
+    async def post_json(
+        self, url: str, value: Any, *, headers: Mapping[str, str] | None = None, on_chunk: OnChunk | None = None
+    ) -> bytes:
+        """POST a value as JSON, and return the body of the 2xx reply, or else pass that to `on_chunk`."""
         headers = dict(headers or {})
         if not any(name.lower() == "content-type" for name in headers):
             headers["Content-Type"] = "application/json"
-        return await self.request("POST", url, headers=headers, body=json.dumps(value).encode())
+        return await self.request("POST", url, headers=headers, body=json.dumps(value).encode(), on_chunk=on_chunk)

@@ -165,3 +165,28 @@ def test_a_targets_headers_go_to_a_version_url_on_its_own_server_alone(new_serve
         identity(http(own, headers={"X-Key": "secret"}, version_url=server.url))
 
     assert [server.requests[0].headers.get("x-key") for server in (own, other)] == ["secret", None]
+
+
+@pytest.mark.parametrize(
+    ("written", "sent"),
+    [
+        ("/a%2Fb/%7Ec?sp=%2Ftriggers%2fmanual&sig=a%2Bb%3D+c", "/a%2Fb/%7Ec?sp=%2Ftriggers%2fmanual&sig=a%2Bb%3D+c"),
+        ("/é b?q=100% é#top", "/%C3%A9%20b?q=100%25%20%C3%A9"),
+        ("?q=1", "/?q=1"),
+    ],
+)
+def test_a_url_is_sent_as_it_is_spelled(new_server, written, sent):
+    server = new_server(answer())
+
+    ask({"type": "http", "url": server.url.replace("://", "://me:p%40ss@") + written}, "hi")
+
+    assert (server.requests[0].path, server.requests[0].headers["authorization"]) == (sent, "Basic bWU6cEBzcw==")
+
+
+def test_a_stateless_service_is_sent_the_conversation_so_far(new_server):
+    server = new_server(answer("Noted."))
+
+    ask(http(server, body={"messages": "{{messages}}"}), "one", "two")
+
+    said = [(message["role"], message["content"]) for message in server.requests[1].json["messages"]]
+    assert said == [("user", "one"), ("assistant", "Noted."), ("user", "two")]

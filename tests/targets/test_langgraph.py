@@ -73,3 +73,21 @@ def test_the_documented_config_grades_a_real_graph(workspace, graph_url):
     assert (ran.cases["thread"]["model"], ran.cases["thread"]["input_tokens"]) == ("scripted-v1", 400)
     assert "divide ran and failed" in ran.cases["1/0"]["reason"]
     assert "Really delete it?" in ran.cases["Delete record 7."]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("error", "requests"),
+    [
+        ({"error": "ValueError", "message": "the warehouse answered HTTP 503"}, 1),
+        ({"error": "GraphRecursionError", "message": "Recursion limit of 25 reached"}, 1),
+        ({"error": "BadRequestError", "message": "Error code: 400"}, 1),
+        ({"error": "APIConnectionError", "message": "An internal error occurred"}, 2),
+        ({"error": "APIStatusError", "message": "Error code: 529"}, 2),
+    ],
+)
+def test_a_graphs_error_is_retried_only_if_it_is_a_transport_fault(workspace, new_server, error, requests):
+    server = new_server({"__error__": error})
+    workspace.configure({"type": "http", "url": server.url, "format": "langgraph"})
+    workspace.suite([case("a")], retry={"attempts": 2, "backoff_seconds": 0})
+
+    assert (workspace.run().statuses, len(server.requests)) == ({"a": "error"}, requests)
