@@ -13,20 +13,13 @@ from evald.config.faults import ConfigFault, Location
 from evald.config.text_file import read_text
 from evald.config.yaml_file import line_of
 from evald.targets import TARGETS
+from evald.transport.credentials import SENSITIVE_NAME, find_secret_file, register_credential
 
 REFERENCE = re.compile(r"(\$)?\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
-SENSITIVE_NAME = re.compile(
-    r"""(?: (?:^|[-_]) (?:key|auth|authorization|cookie|credentials?|sig|signature)
-          | [-_] (?:pass|pat|key_base)
-          | (?:api|access|secret|private)key | token | secret | password | passwd | passphrase  # as in PGPASSWORD
-        ) (?:[-_]?[0-9]+)? $""",
-    re.IGNORECASE | re.VERBOSE,
-)
 URL_LOGIN = re.compile(r"://([^\s:/@]*:[^\s/]+)@")
 URL_KEYS = ("url", "ready_url", "version_url", "heartbeat_url")
 # Their keys are the user's own, so a `url` or a `token` in them is just data.
 FREE_FORM_KEYS = ("body", "env", "headers", "options", "parameters", "result")
-DOCKER_SECRETS = Path("/run/secrets")
 # A shorter part of a webhook's path is an ordinary word, such as `services`.
 MIN_SECRET_PATH_LENGTH = 20
 
@@ -36,22 +29,9 @@ def as_utf8(value: str) -> str:
     return os.fsencode(value).decode(errors="surrogateescape")
 
 
-def _find_secret_file(name: str) -> Path | None:
-    if named := os.environ.get(f"{name}_FILE"):
-        return Path(named)
-    folders = [DOCKER_SECRETS]
-    if systemd_credentials := os.environ.get("CREDENTIALS_DIRECTORY"):
-        folders.insert(0, Path(systemd_credentials))
-    for folder in folders:
-        for file in (folder / name, folder / name.lower()):
-            if os.path.isfile(file):  # noqa: PTH113 - never raises
-                return file
-    return None
-
-
 def read_secret_file(name: str) -> str | None:
     """The secret in the file that NAME_FILE names, else in a systemd credential, else in a Docker secret."""
-    file = _find_secret_file(name)
+    file = find_secret_file(name)
     if file is None:
         return None
     value = read_text(file).strip()
@@ -142,7 +122,7 @@ class VariableExpander:
         if unset or value is None:
             return
         if above[-1:] in (("headers",), ("env",)) and SENSITIVE_NAME.search(str(key)):
-            _register_credential(value)
+            register_credential(getattr(value, "spelling", str(value)))  # YAML reads a token of digits as a number.
         elif key in URL_KEYS and not in_free_form:
             url = value.strip() if isinstance(value, str) else value
             # A plugin may speak another protocol, such as amqp://, so it checks its own URL.
@@ -162,13 +142,6 @@ def _is_plugin(holder: dict[str, Any], location: Location) -> bool:
     registry = CHANNELS if location[0] == "notify" else TARGETS
     name = holder.get("type")
     return isinstance(name, str) and not registry.is_built_in(name) and name in registry
-
-
-def _register_credential(value: Any) -> None:
-    text = getattr(value, "spelling", str(value))  # YAML reads a token of digits as a number.
-    if "{{" not in text:
-        # A server may echo `Bearer x` without its first word.
-        redact.register([text.strip(), *text.split()[-1:]])
 
 
 def _shallow_copy(value: Any) -> Any:

@@ -1,17 +1,17 @@
 """What an HTTP status and body mean, whichever client fetched them."""
 
 import json
-import math
 from collections.abc import AsyncIterable, Mapping
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 from evald.errors import NoVerdict, Refused, Transient, Unavailable
 from evald.redact import one_line
+from evald.subprocesses.child.provider_errors import ProviderError, pause_asked_for, provider_error_in
 
 MAX_REPLY_BYTES = 32 * 2**20
 MAX_NESTING = 100
+# Of a provider's own message. It leaves room for advice in a trial's reason.
+MAX_ERROR_CHARACTERS = 400
 
 
 async def read_capped(chunks: AsyncIterable[bytes]) -> bytes:
@@ -79,34 +79,34 @@ def parse_reply(body: bytes) -> Any:
         raise NoVerdict(f"the reply can't be read: {error}") from None
 
 
-def seconds_to_wait(retry_after: str | None, *, now: datetime) -> float | None:
-    """The pause that a Retry-After header asks for, in seconds or as an HTTP date (RFC 9110, 10.2.3)."""
-    if not retry_after:
-        return None
-    try:
-        seconds = float(retry_after)
-    except ValueError:
-        try:
-            moment = parsedate_to_datetime(retry_after)
-        except (ValueError, OverflowError):
-            return None
-        seconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - now).total_seconds()
-    return max(seconds, 0.0) if math.isfinite(seconds) else None
-
-
 def is_transient(status: int) -> bool:
     """Whether the same request may succeed later."""
     return status in (408, 429) or status >= 500
 
 
+class ProviderRefused(Refused):
+    """A refusal whose body is an error in a model provider's shape."""
+
+    def __init__(self, message: str, *, status: int, error: ProviderError) -> None:
+        super().__init__(message, status=status)
+        self.error = error
+
+
+def fault_for(status: int, message: str, headers: Mapping[str, str], error: ProviderError | None) -> Unavailable:
+    """The exception with that message: Transient if a retry may help, else Refused."""
+    if is_transient(status) and not (error and error.is_out_of_credit):
+        return Transient(message, retry_after=pause_asked_for(headers, error))
+    return ProviderRefused(message, status=status, error=error) if error else Refused(message, status=status)
+
+
 def status_fault(status: int, body: bytes, headers: Mapping[str, str], *, note: str = "") -> Unavailable:
     """The error for a reply that isn't 2xx: Transient if a retry may help, else Refused. `note` ends its message."""
     message = f"HTTP {status}"
+    error = provider_error_in(body)
     if 300 <= status < 400:
         message += ": a redirect, which isn't followed; use the final URL"
+    elif error:
+        message += f": {one_line(str(error), MAX_ERROR_CHARACTERS)}"
     elif text := one_line(body.decode(errors="backslashreplace"), 200):
         message += f": {text}"
-    message += note
-    if is_transient(status):
-        return Transient(message, retry_after=seconds_to_wait(headers.get("Retry-After"), now=datetime.now(UTC)))
-    return Refused(message, status=status)
+    return fault_for(status, message + note, headers, error)

@@ -187,7 +187,7 @@ def test_a_variable_beats_a_named_file_which_beats_systemd_which_beats_docker(lo
     for file, token in {"docker/evald_api_token": "docker", "systemd/EVALD_API_TOKEN": "systemd", "f": "named"}.items():
         Path(file).parent.mkdir(exist_ok=True)
         Path(file).write_text(token)
-    monkeypatch.setattr("evald.config.variables.DOCKER_SECRETS", Path("docker"))
+    monkeypatch.setattr("evald.transport.credentials.DOCKER_SECRETS", Path("docker"))
     systemd = {"CREDENTIALS_DIRECTORY": "systemd"}
 
     assert load()[0].api_token == "docker"

@@ -5,7 +5,7 @@ from email.utils import format_datetime
 
 import pytest
 
-from evald.transport.replies import seconds_to_wait
+from evald.subprocesses.child.provider_errors import seconds_to_wait
 from evald.transport.retry import backoff
 from tests.support.servers import Reply, answer, in_turn
 from tests.support.waiting import free_port
