@@ -7,23 +7,30 @@ from functools import partial
 from typing import Any, TypeVar
 
 from evald.concurrency import deadline
-from evald.errors import NoVerdict, Refused, Transient
+from evald.errors import NoVerdict, Transient
 from evald.formats.shapes import WrongShape
-from evald.formats.usage import usage_of
+from evald.judge.apis import CHAT, JudgeApi, Messages, ResponsesApi, Unreadable
 from evald.judge.config import JudgeConfig
-from evald.judge.prompt import Question, messages_for, response_format
-from evald.judge.replies import JudgeAnswer, Unreadable, read_answer, read_text
+from evald.judge.native_apis import AnthropicApi, GeminiApi
+from evald.judge.prompt import Question, messages_for, verdict_schema
+from evald.judge.replies import JudgeAnswer, read_answer, read_text
 from evald.judge.simulated_user import next_words, user_messages
 from evald.records.transcript import Transcript
 from evald.records.trials import Verdict
 from evald.redact import one_line, sanitize
 from evald.transport.limits import Limits
+from evald.transport.model_requests import with_options
 from evald.transport.retry import with_retries
 
 T = TypeVar("T")
 
 MAX_KEPT_CHARACTERS = 10_000
-NO_STRUCTURED_OUTPUT_HINT = " (if the server lacks structured output, set the judge's `structured_output: false`)"
+APIS: dict[str, JudgeApi] = {
+    "chat": CHAT,
+    "responses": ResponsesApi(),
+    "anthropic": AnthropicApi(),
+    "gemini": GeminiApi(),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,16 +62,9 @@ def _verdict(check: str, question: Question, answer: JudgeAnswer) -> Verdict:
     return Verdict(check, answer.value >= question.threshold, words, answer.value, detail)
 
 
-def _no_verdict_reason(error: NoVerdict) -> str:
-    reason = f"the judge gave no verdict: {error}".rstrip(": ")
-    if isinstance(error, Refused) and any(word in reason for word in ("response_format", "json_schema")):
-        reason += NO_STRUCTURED_OUTPUT_HINT
-    return reason
-
-
-def _tokens(reply: Any) -> int:
+def _tokens(api: JudgeApi, reply: Any) -> int:
     try:
-        usage = usage_of(reply.get("usage")) if isinstance(reply, dict) else None
+        usage = api.usage(reply) if isinstance(reply, dict) else None
     except WrongShape:
         return 0
     return usage.total if usage else 0
@@ -78,27 +78,33 @@ class Judge:
 
         self.config = config
         self._backoff_seconds = backoff_seconds
-        self._client = ModelClient(url=config.url, api_key=config.api_key, headers=config.headers)
+        self._api = APIS[config.api]
+        key_headers = self._api.headers(config.api_key)
+        self._client = ModelClient(
+            url=config.url,
+            api_key=config.api_key if key_headers is None else None,
+            headers=(key_headers or {}) | config.headers,
+            is_judge=True,
+        )
         self._limits = Limits(concurrency=config.concurrency, requests_per_minute=config.requests_per_minute)
 
-    def _request(self, messages: list[dict[str, str]]) -> dict[str, Any]:
-        request: dict[str, Any] = {"model": self.config.model, "messages": messages}
-        if self.config.temperature is not None:
-            request["temperature"] = self.config.temperature
-        return self.config.options | request
+    def _request(self, messages: Messages, schema: dict[str, Any] | None = None) -> dict[str, Any]:
+        return with_options(self._api.body(self.config, messages, schema), self.config.options)
 
     async def _post(self, request: dict[str, Any]) -> Any:
         async with self._limits.slots:
             await self._limits.rate_limiter.wait()
             async with deadline(self.config.timeout_seconds):
-                return await self._client.post("/chat/completions", request)
+                return await self._client.post(self._api.path(self.config.model), request)
 
-    async def _ask_until_readable(self, request: dict[str, Any], read: Callable[[Any], T], log: AttemptLog) -> T:
+    async def _ask_until_readable(
+        self, request: dict[str, Any], read: Callable[[Any, JudgeApi], T], log: AttemptLog
+    ) -> T:
         async def attempt() -> T:
             reply = await self._post(request)
-            log.tokens += _tokens(reply)
+            log.tokens += _tokens(self._api, reply)
             try:
-                return read(reply)
+                return read(reply, self._api)
             except Unreadable as error:
                 log.unreadable = sanitize(error.raw)[:MAX_KEPT_CHARACTERS]
                 raise Transient(f"its reply is unreadable, as {error}: {one_line(error.raw, 120)}") from None
@@ -113,15 +119,15 @@ class Judge:
 
     async def ask(self, question: Question, *, check: str) -> Judgement:
         """Get the verdict of that check. If the judge is down or unreadable, its `passed` is None."""
-        request = self._request(messages_for(question))
-        if self.config.structured_output != "none":
-            request["response_format"] = response_format(question, self.config.structured_output)
+        schema = None if self.config.structured_output == "none" else verdict_schema(question)
+        request = self._request(messages_for(question), schema)
         log = AttemptLog()
         try:
             answer = await self._ask_until_readable(request, partial(read_answer, question), log)
         except NoVerdict as error:
             detail = {} if log.unreadable is None else {"raw": log.unreadable}
-            return Judgement(Verdict(check, None, _no_verdict_reason(error), detail=detail), log.tokens)
+            reason = f"the judge gave no verdict: {error}".rstrip(": ")
+            return Judgement(Verdict(check, None, reason, detail=detail), log.tokens)
         return Judgement(_verdict(check, question, answer), log.tokens)
 
     async def play_user(self, goal: str, turns: Sequence[Transcript], today: date, log: AttemptLog) -> str | None:

@@ -1,21 +1,22 @@
 """The judge's settings."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from evald.fields import (
     AlsoWrittenAs,
     Concurrency,
     ConfigModel,
     Count,
-    Headers,
+    InvalidValue,
     NonEmptyStr,
     Rate,
     Seconds,
     Secret,
     lowercase,
 )
+from evald.transport.model_requests import ModelHeaders, ModelOptions
 
 DEFAULT_JUDGE_MODEL = "gpt-5-mini"
 
@@ -32,7 +33,7 @@ OutputMode = Annotated[
 
 
 class JudgeConfig(ConfigModel):
-    """The model that grades `criteria` and `expected_output`, on any OpenAI-compatible server."""
+    """The model that grades `criteria` and `expected_output`, and that plays a simulated user."""
 
     model: NonEmptyStr
     """The model's id."""
@@ -40,11 +41,13 @@ class JudgeConfig(ConfigModel):
     """The server's base URL. Default: OPENAI_BASE_URL, else OpenAI."""
     api_key: Secret | None = None
     """The server's key. Default: OPENAI_API_KEY, which goes only to OpenAI or to OPENAI_BASE_URL."""
+    api: Annotated[Literal["chat", "responses", "anthropic", "gemini"], BeforeValidator(lowercase)] = "chat"
+    """Which API to call: OpenAI's Chat Completions or Responses, Anthropic's Messages, or Gemini's generateContent."""
     temperature: float | None = None
     """Sent only if it is set."""
-    headers: Headers = Field(default_factory=dict)
+    headers: ModelHeaders = Field(default_factory=dict)
     """More headers of each request."""
-    options: dict[str, Any] = Field(default_factory=dict)
+    options: ModelOptions = Field(default_factory=dict)
     """More keys of each request's body, such as `reasoning_effort`."""
     structured_output: OutputMode = "json_schema"
     """How the verdict's shape is enforced. Write `false` for a server that has no structured output."""
@@ -56,6 +59,12 @@ class JudgeConfig(ConfigModel):
     """How many requests may be under way at once."""
     requests_per_minute: Rate | None = None
     """The most requests to start in a minute. They are spaced evenly."""
+
+    @model_validator(mode="after")
+    def _names_its_server(self) -> Self:
+        if self.api in ("anthropic", "gemini") and not self.url:
+            raise InvalidValue(f"needs a `url` with `api: {self.api}`", "Give the provider's base URL.")
+        return self
 
     def __hash__(self) -> int:
         # pydantic's own would hash every field, and mappings have no hash.

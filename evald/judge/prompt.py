@@ -145,17 +145,14 @@ def messages_for(question: Question) -> list[dict[str, str]]:
     ]
 
 
-def response_format(question: Question, mode: str) -> dict[str, Any]:
-    """The request's `response_format`, for the judge's `structured_output` mode."""
-    if mode == "json_object":
-        return {"type": mode}
+def verdict_schema(question: Question) -> dict[str, Any]:
+    """The JSON Schema of the reply that the question asks for."""
     # Some providers refuse a schema with bounds, so the prompt states the score's range, and its reader enforces it.
     verdict = {"type": "boolean" if question.threshold is None else "integer"}
-    schema = {
+    return {
         "type": "object",
         # The reason comes first, so that the verdict follows from it.
         "properties": {"reason": {"type": "string"}, question.field: verdict},
         "required": ["reason", question.field],
         "additionalProperties": False,
     }
-    return {"type": mode, "json_schema": {"name": "verdict", "strict": True, "schema": schema}}

@@ -1,12 +1,11 @@
 """Reads the judge's reply."""
 
-import json
 import re
 from itertools import islice
 from typing import Any, NamedTuple
 
-from evald.formats.openai_chat import first_choice
-from evald.formats.shapes import WrongShape, as_text, content_text, is_number
+from evald.formats.shapes import as_text, is_number
+from evald.judge.apis import CHAT, JudgeApi, Unreadable
 from evald.judge.prompt import Question, agent_text
 from evald.records.transcript import Transcript
 from evald.redact import preview
@@ -17,16 +16,6 @@ END_OF_THOUGHTS = re.compile(r"</think(?:ing)?>")
 CODE_FENCE = re.compile(r"^```(?:json)?[ \t]*\n?(.*?)```[ \t\r]*$", re.DOTALL | re.MULTILINE | re.IGNORECASE)
 MAX_FENCES = 20
 MAX_TAGS = 20
-CUT_OFF = ("length", "error", "abort")
-ONLY_THOUGHTS_HINT = "(try the judge's `structured_output: false`)"
-
-
-class Unreadable(Exception):
-    """The judge's reply holds no decision that can be trusted. `raw` is what it said."""
-
-    def __init__(self, problem: str, raw: str) -> None:
-        super().__init__(problem)
-        self.raw = raw
 
 
 class JudgeAnswer(NamedTuple):
@@ -76,36 +65,18 @@ def _json_in(raw: str, transcript: Transcript) -> Any:
     return load_json(fenced[0], unique_keys=True)
 
 
-def _whole_text(reply: Any) -> str:
-    """What a chat completion says, thoughts included. Raises Unreadable unless it is a whole answer."""
-    try:
-        choice = first_choice(reply)
-    except WrongShape as error:
-        raise Unreadable(f"it isn't a chat completion: {error}", json.dumps(reply)) from None
-    message = choice["message"]
-    raw = content_text(message.get("content") or message.get("refusal"))
-    if message.get("refusal") or choice.get("finish_reason") == "content_filter":
-        raise Unreadable("it refused", raw)
-    if choice.get("finish_reason") in CUT_OFF:
-        raise Unreadable("it was cut off", raw)
-    if not raw.strip() and (thoughts := as_text(message.get("reasoning_content") or message.get("reasoning"))):
-        # A verdict among thoughts may be a draft. Some servers put it there when they enforce a schema.
-        raise Unreadable(f"it wrote only `reasoning_content` {ONLY_THOUGHTS_HINT}", thoughts)
-    return raw
-
-
-def read_text(reply: Any) -> str:
-    """Read a chat completion as plain text, without its thoughts. Raises Unreadable."""
-    raw = _whole_text(reply)
+def read_text(reply: Any, api: JudgeApi = CHAT) -> str:
+    """Read a reply as plain text, without its thoughts. Raises Unreadable."""
+    raw = api.whole_text(reply)
     text = _after_thoughts(raw)
     if not text or text.startswith("<think"):
         raise Unreadable("it says nothing", raw)
     return text
 
 
-def read_answer(question: Question, reply: Any) -> JudgeAnswer:
-    """Read a chat completion as the answer to the question. Raises Unreadable."""
-    raw = _whole_text(reply)
+def read_answer(question: Question, reply: Any, api: JudgeApi = CHAT) -> JudgeAnswer:
+    """Read a reply as the answer to the question. Raises Unreadable."""
+    raw = api.whole_text(reply)
     try:
         answer = _json_in(raw, question.transcript)
     except RepeatedKey as error:

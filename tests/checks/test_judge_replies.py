@@ -4,8 +4,9 @@ from hypothesis import strategies as st
 
 from evald.checks.criteria import CriteriaCheck
 from evald.errors import NoVerdict
+from evald.judge.apis import Unreadable
 from evald.judge.prompt import Question
-from evald.judge.replies import Unreadable, read_answer
+from evald.judge.replies import read_answer
 from evald.records.transcript import Transcript
 from tests.formats.damage import damaged, json_values
 from tests.support.servers import completion

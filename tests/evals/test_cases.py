@@ -184,7 +184,9 @@ def test_a_scorer_decides_and_one_that_raises_gives_no_verdict(case):
     assert results[0].score.value == 1
 
 
-def test_a_fault_in_the_last_case_is_found_before_the_first_runs(case):
+def test_a_fault_in_the_last_case_is_found_before_the_first_runs(case, monkeypatch):
+    for variable in ("GOOGLE_API_KEY", "GEMINI_API_KEY"):
+        monkeypatch.delenv(variable, raising=False)
     ran = []
     cases = [case(setup=lambda: ran.append(1)), case("judged", criteria="x", judge_model="google:gemini")]
 

@@ -174,7 +174,9 @@ def test_it_serves_as_a_post_hook_of_sync_and_async_runs(rig, judge_model):
         (lambda: AccuracyEval("a", "", str).run(), "`expected_output` is empty"),
     ],
 )
-def test_a_bad_argument_is_named(script, message):
+def test_a_bad_argument_is_named(script, message, monkeypatch):
+    for variable in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
+        monkeypatch.delenv(variable, raising=False)
     with pytest.raises(ValueError, match=message):
         script()
 

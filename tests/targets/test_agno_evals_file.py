@@ -109,6 +109,8 @@ JUDGES = """
 def test_a_judge_model_gives_its_id_url_and_key_or_a_clear_error(workspace, monkeypatch):
     monkeypatch.setenv("DEEPSEEK_API_KEY", "deepseek-key")
     monkeypatch.delenv("OPENAI_BASE_URL")  # Nothing is run here.
+    for variable in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "AZURE_OPENAI_ENDPOINT"):
+        monkeypatch.delenv(variable, raising=False)
     workspace.write("config/evald.yaml", {"version": 1})
     workspace.write("config/suites/suite.yaml", {"cases": "../../evals/cases.py"})
     workspace.write("evals/cases.py", JUDGES)
