@@ -2,46 +2,28 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator
 
-from evald.errors import NoVerdict, Transient
-from evald.fields import ConfigModel, Count, InvalidValue, Name, NonEmptyStr, Reference, Secret, Text, lowercase
+from evald.fields import Count, InvalidValue, NonEmptyStr, Secret, Text, lowercase
 from evald.formats.builder import TurnBuilder, whole_steps
-from evald.formats.calls import is_failed_mcp_result
 from evald.formats.steps import End
 from evald.records.transcript import PendingTurn, ToolCall, Transcript
-from evald.subprocesses.pool import ChildPool
-from evald.subprocesses.process import Child
 from evald.targets.base import Target
 from evald.targets.client import Ask, Conversation, TargetClient, TargetContext
+from evald.targets.identity import same_server
+from evald.targets.mcp.config import McpServerConfigs
 from evald.targets.openai_apis import ChatThread, ModelThread, ResponsesThread
+from evald.targets.openai_tools import Toolbox, ToolConfig, ToolSources
+from evald.transport.model_requests import ModelHeaders, ModelOptions, with_options
+from evald.transport.replies import ProviderRefused
 
-
-class ToolConfig(ConfigModel):
-    """A tool that the model is offered. It has either a fixed `result` or a `python` function."""
-
-    name: Name
-    """The name that the model calls it by."""
-    description: Text = ""
-    """What the model is told that it does."""
-    parameters: dict[str, Any] = Field(default_factory=lambda: {"type": "object", "properties": {}})
-    """A JSON Schema of its arguments."""
-    result: Any = None
-    """What every call returns."""
-    python: Reference | None = None
-    """A function, as `module:name`, that gets the arguments by name."""
-
-    @model_validator(mode="after")
-    def _has_one_behaviour(self) -> Self:
-        if ("result" in self.model_fields_set) == (self.python is not None):
-            raise InvalidValue(f"needs exactly one of `result` and `python` for {self.name}", "Give a fixed `result`.")
-        return self
+# The provider's filter refused the input, before the model saw it.
+BLOCKED_CODES = ("content_filter", "content_policy_violation", "ResponsibleAIPolicyViolation")
 
 
 class OpenAITarget(Target):
@@ -59,10 +41,16 @@ class OpenAITarget(Target):
     """The system prompt."""
     tools: tuple[ToolConfig, ...] = ()
     """The tools that the model is offered."""
+    mcp: McpServerConfigs = ()
+    """MCP servers, whose tools the model is offered too."""
     max_turns: Count = 10
     """The most model calls for each input. The trial is then graded on its calls, and has no answer."""
     temperature: float | None = None
     """Sent only if it is set."""
+    headers: ModelHeaders = Field(default_factory=dict)
+    """More headers of each request."""
+    options: ModelOptions = Field(default_factory=dict)
+    """More keys of each request's body, such as `reasoning_effort`."""
 
     @field_validator("tools")
     @classmethod
@@ -73,6 +61,9 @@ class OpenAITarget(Target):
 
     def configured_model(self) -> str:
         return self.model
+
+    def headers_for(self, url: str) -> dict[str, str]:
+        return dict(self.headers) if self.url and same_server(url, self.url) else {}
 
     def open(self, context: TargetContext) -> TargetClient:
         return _ToolLoop(self, context)
@@ -85,69 +76,56 @@ class _ToolLoop(TargetClient):
         from evald.transport.model import ModelClient
 
         self._target = target
-        self._client = ModelClient(url=target.url, api_key=target.api_key)
-        self._tools = {tool.name: tool for tool in target.tools}
-        self._offered = [tool.model_dump(include={"name", "description", "parameters"}) for tool in target.tools]
-        self._options = target.model_dump(include={"model", "temperature"}, exclude_none=True)
-        self._functions = {tool.name: tool.python for tool in target.tools if tool.python}
-        paths = [context.config_folder, Path.cwd()]
-        self._children = ChildPool(python=None, paths=paths, load={"tools": self._functions})
+        self._client = ModelClient(url=target.url, api_key=target.api_key, headers=target.headers)
+        self._settings = target.model_dump(include={"model", "temperature"}, exclude_none=True)
+        self._tools = ToolSources(target.tools, target.mcp, context.config_folder)
 
     @asynccontextmanager
     async def attempt(self) -> AsyncIterator[Ask]:
-        # One child runs all of an attempt's tools, so that one of them can read what another wrote.
-        borrowing = self._children.borrow() if self._functions else nullcontext()
-        async with borrowing as child:
-            yield partial(self._converse, child)
+        async with self._tools.toolbox() as toolbox:
+            yield partial(self._converse, toolbox)
 
-    async def _execute(self, child: Child | None, call: ToolCall) -> ToolCall:
-        if call.name not in self._tools:
-            return replace(call, status="refused", result=f"Error: there is no tool named {call.name}")
-        if not isinstance(call.arguments, dict):
-            return replace(call, status="error", result="Error: the arguments aren't a JSON object")
-        if child is None or call.name not in self._functions:
-            return replace(call, status="ok", result=self._tools[call.name].result)
-        try:
-            result = await child.call("call_tool", name=call.name, arguments=call.arguments)
-        except Transient as error:
-            raise Transient(f"the tool {call.name} failed: {error}", retry_after=error.retry_after) from None
-        except NoVerdict as error:
-            if not child.idle:
-                raise NoVerdict(f"the tool {call.name} failed: {error}") from None
-            return replace(call, status="error", result=f"Error: {error}")
-        return replace(call, status="error" if is_failed_mcp_result(result) else "ok", result=result)
-
-    async def _converse(self, child: Child | None, conversation: Conversation) -> Transcript:
+    async def _converse(self, toolbox: Toolbox, conversation: Conversation) -> Transcript:
         thread_class = ChatThread if self._target.api == "chat" else ResponsesThread
-        thread = thread_class(self._target.instructions, self._offered)
-        return await conversation.turn_by_turn(partial(self._say, child, thread, conversation))
+        thread = thread_class(self._target.instructions, toolbox.definitions())
+        return await conversation.turn_by_turn(partial(self._say, toolbox, thread, conversation))
 
     async def _say(
-        self, child: Child | None, thread: ModelThread, conversation: Conversation, turn: PendingTurn
+        self, toolbox: Toolbox, thread: ModelThread, conversation: Conversation, turn: PendingTurn
     ) -> Transcript:
-        builder = TurnBuilder(tools=self._tools)
+        builder = TurnBuilder(tools=toolbox.offered_names)
         thread.add_input(turn.input)
         for number in range(self._target.max_turns):
             if number:
                 await conversation.wait_for_rate_limit()
             first_new = len(builder.calls.all)
-            reply = await self._client.post(thread.path, self._options | thread.body())
+            try:
+                reply = await self._client.post(thread.path, self._request(thread))
+            except ProviderRefused as refusal:
+                if refusal.error.code not in BLOCKED_CODES:
+                    raise
+                builder.add(End("blocked", f"the provider refused the request: {refusal}", is_error=True))
+                break
             for step in whole_steps(thread.steps, reply):
-                builder.add(step)
+                builder.add(toolbox.with_real_name(step) if isinstance(step, ToolCall) else step)
             # A call counts from the moment that it is asked for, whatever becomes of the turn.
             turn.seen_calls[:] = builder.calls.all
             if builder.fault():
                 break
             thread.add_reply(reply)
-            if not await self._run_calls(child, thread, builder, first_new, turn):
+            if not await self._run_calls(toolbox, thread, builder, first_new, turn):
                 break
         else:
             limit = self._target.max_turns
             builder.add(End("unanswered", f"the model was still calling tools at `max_turns`, which is {limit}"))
         return builder.reading().for_grading(turn)
 
+    def _request(self, thread: ModelThread) -> dict[str, Any]:
+        options = thread.options_with_defaults(self._target.options)
+        return with_options(self._settings | thread.body(), options)
+
     async def _run_calls(
-        self, child: Child | None, thread: ModelThread, builder: TurnBuilder, first: int, turn: PendingTurn
+        self, toolbox: Toolbox, thread: ModelThread, builder: TurnBuilder, first: int, turn: PendingTurn
     ) -> bool:
         """Run the calls that the latest reply asks for. Returns whether the model is to be asked again."""
         calls = builder.calls.all
@@ -159,13 +137,14 @@ class _ToolLoop(TargetClient):
                 # A server refuses the next turn while a call has no result.
                 thread.add_result(replace(calls[index], result="Error: the call was not run"))
             else:
-                calls[index] = await self._execute(child, calls[index])
+                calls[index] = await toolbox.execute(calls[index])
                 turn.seen_calls[index] = calls[index]
                 thread.add_result(calls[index])
         return bool(requested) and not is_interrupted
 
     async def tool_names(self) -> list[str]:
-        return list(self._tools)
+        async with self._tools.toolbox(with_functions=False) as toolbox:
+            return list(toolbox.by_name)
 
     async def close(self) -> None:
-        await asyncio.gather(self._client.close(), self._children.close())
+        await asyncio.gather(self._client.close(), self._tools.close())

@@ -1,6 +1,7 @@
 """One conversation with a model, as each of OpenAI's two APIs wants it written."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from evald.formats.shapes import as_text, optional_text
 from evald.formats.steps import ModelMessage, Step, Tokens
 from evald.formats.usage import usage_of
 from evald.records.transcript import ToolCall
+from evald.transport.model_advice import CHAT_PATH, RESPONSES_PATH
 
 # A request's message has no place for the first three, and OpenAI refuses an empty list of calls.
 NOT_SENT_BACK = ("annotations", "audio", "executed_tools", "tool_calls")
@@ -36,6 +38,10 @@ class ModelThread(ABC):
         """Add what the user says."""
         self._messages.append({"role": "user", "content": text})
 
+    def options_with_defaults(self, options: dict[str, Any]) -> dict[str, Any]:
+        """The user's `options`, and any that those make necessary."""
+        return options
+
     @abstractmethod
     def steps(self, reply: dict[str, Any]) -> Iterator[Step]:
         """Read one reply of the model."""
@@ -56,7 +62,19 @@ class ModelThread(ABC):
 class ChatThread(ModelThread):
     """A conversation over Chat Completions."""
 
-    path = "/chat/completions"
+    path = CHAT_PATH
+
+    def __init__(self, instructions: str | None, tools: list[dict[str, Any]]) -> None:
+        super().__init__(instructions, tools)
+        # For the calls that came with no id, until their results follow in the same order.
+        self._made_up_ids: deque[str] = deque()
+
+    def _with_id(self, call: dict[str, Any]) -> dict[str, Any]:
+        """Some servers give a call no id, and still want its result to name one."""
+        if call.get("id") not in (None, ""):
+            return call
+        self._made_up_ids.append(f"call_{len(self._messages)}_{len(self._made_up_ids)}")
+        return call | {"id": self._made_up_ids[-1]}
 
     def steps(self, reply: dict[str, Any]) -> Iterator[Step]:
         return openai_chat.completion_steps(reply)
@@ -66,13 +84,14 @@ class ChatThread(ModelThread):
         message = reply["choices"][0]["message"]
         kept = {key: value for key, value in message.items() if value is not None and key not in NOT_SENT_BACK}
         if calls := message.get("tool_calls"):
-            kept["tool_calls"] = [_with_json_arguments(call) for call in calls]
+            kept["tool_calls"] = [self._with_id(_with_json_arguments(call)) for call in calls]
         self._messages.append(
             kept | {"role": "assistant", "content": message.get("content") or (None if calls else "")}
         )
 
     def add_result(self, call: ToolCall) -> None:
-        self._messages.append({"role": "tool", "tool_call_id": call.id, "content": as_text(call.result)})
+        call_id = self._made_up_ids.popleft() if call.id is None and self._made_up_ids else call.id
+        self._messages.append({"role": "tool", "tool_call_id": call_id, "content": as_text(call.result)})
 
     def body(self) -> dict[str, Any]:
         system = [{"role": "system", "content": self._instructions}] if self._instructions else []
@@ -85,7 +104,11 @@ class ChatThread(ModelThread):
 class ResponsesThread(ModelThread):
     """A conversation over Responses."""
 
-    path = "/responses"
+    path = RESPONSES_PATH
+
+    def options_with_defaults(self, options: dict[str, Any]) -> dict[str, Any]:
+        # A server that stores nothing can't find its reasoning by the id, so it must hand over the content.
+        return {"include": ["reasoning.encrypted_content"]} | options if options.get("store") is False else options
 
     def steps(self, reply: dict[str, Any]) -> Iterator[Step]:
         yield ModelMessage(optional_text(reply.get("model"), "`model`"))

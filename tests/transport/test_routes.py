@@ -1,14 +1,20 @@
 import asyncio
+import contextlib
 import json
 
+import httpx2
 import pytest
 
 from evald.errors import Transient, Unavailable
+from evald.targets.mcp.config import McpServerConfig
+from evald.targets.mcp.over_http import HttpChannel
 from evald.transport.http import HttpClient
 from evald.transport.model import ModelClient
 from evald.transport.routes import route_to
 from tests.support.servers import Reply, answer, completion, in_turn
 from tests.support.waiting import free_port
+from tests.targets.asking import with_target
+from tests.targets.test_mcp import json_server
 
 OK = completion("ok")
 
@@ -31,7 +37,18 @@ async def get(url):
         return json.loads(await http.request("GET", url))
 
 
-@pytest.fixture(params=[post_as_target, post_as_model], ids=["target", "model"])
+async def post_as_mcp(url):
+    """One request, as the SDK would make it."""
+    channel = HttpChannel(McpServerConfig(url=url))
+    async with channel.streams(), httpx2.AsyncClient(transport=channel) as sdks_client:
+        with contextlib.suppress(Exception):
+            reply = await sdks_client.post(url, json={})
+    if channel.fault:
+        raise channel.fault
+    return reply.json()
+
+
+@pytest.fixture(params=[post_as_target, post_as_model, post_as_mcp], ids=["target", "model", "mcp"])
 def post(request, monkeypatch):
     """Posts to a server with these variables set, through each client in turn."""
 
@@ -199,3 +216,17 @@ def test_a_run_takes_the_variables_from_the_env_file(workspace, tls_server, cert
     status, report = workspace.report()
     assert status == 1
     assert "SSL_CERT_FILE names" in json.dumps(report)
+
+
+def test_an_mcp_server_takes_the_route_and_names_a_bad_variable(monkeypatch, tls_server, certificate, proxy):
+    tls_server.script = json_server(on_call=None)
+    keys = {"type": "openai", "model": "m", "url": "http://127.0.0.1:9", "mcp": [{"url": tls_server.url}]}
+    monkeypatch.setenv("HTTPS_PROXY", proxy.address)
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    assert with_target(keys, lambda target: target.tool_names()) == ["t"]
+    assert set(proxy.ports) == {tls_server.server_port}
+
+    monkeypatch.setenv("SSL_CERT_FILE", "missing.pem")
+    with pytest.raises(Unavailable, match="gave no tools: SSL_CERT_FILE names"):
+        with_target(keys, lambda target: target.tool_names())
