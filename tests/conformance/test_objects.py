@@ -1,9 +1,13 @@
 import pytest
 
-from tests.conformance.harness import ABSENT, Route, check_route
+from tests.conformance.harness import ABSENT, BLIND, Route, check_route
 
 ROUTES = [
     Route("pydantic-ai", lambda shop: shop.object("on_pydantic_ai:agent"), guardrail=ABSENT),
+    Route("Agents SDK", lambda shop: shop.object("on_openai_agents:agent"), cut_off=BLIND),
+    Route("LangGraph", lambda shop: shop.object("on_langgraph:graph")),
+    Route("LangGraph, no checkpointer", lambda shop: shop.object("on_langgraph:stateless_graph")),
+    Route("ADK", lambda shop: shop.object("on_adk:agent"), guardrail=ABSENT),
 ]
 
 

@@ -14,6 +14,7 @@ from typing import Any, Callable
 from . import frameworks
 from .forks import end_if_forked
 from .frameworks.base import Emit, Prompt
+from .frameworks.functions import call_watched
 from .frameworks.watching import WatchedRun
 from .loading import named_arguments
 
@@ -77,7 +78,9 @@ class LoadedTarget:
             offered = {"session_id": session_id, "context": context}
             after_input = list(inspect.signature(self._loaded).parameters)[1:]
             call = partial(self._loaded, input, **{name: offered[name] for name in after_input if name in offered})
-            result = _in_thread(call) if self.is_shared and not inspect.iscoroutinefunction(self._loaded) else call()
+            if self.is_shared and not inspect.iscoroutinefunction(self._loaded):
+                call = partial(_in_thread, call)
+            result = call_watched(self._loaded, call, lambda call: emit({"call": call}))
         return _with_format_later(result) if inspect.isawaitable(result) else _with_format(result)
 
     def end_session(self, session_id: str) -> None:

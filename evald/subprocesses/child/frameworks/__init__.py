@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
+from .adk import AdkAdapter
 from .agno import AgnoAdapter
 from .base import Adapter
+from .langgraph import LangGraphAdapter
+from .openai_agents import OpenAIAgentsAdapter
 from .pydantic_ai import PydanticAIAdapter
 from .upsonic import UpsonicAdapter
 from .watching import WatchingAdapter
 
-ADAPTERS: tuple[Adapter, ...] = (AgnoAdapter(), UpsonicAdapter(), PydanticAIAdapter())
+ADAPTERS: tuple[Adapter, ...] = (
+    AgnoAdapter(),
+    UpsonicAdapter(),
+    OpenAIAgentsAdapter(),
+    PydanticAIAdapter(),
+    LangGraphAdapter(),
+    AdkAdapter(),
+)
 WATCHING_ADAPTERS = tuple(adapter for adapter in ADAPTERS if isinstance(adapter, WatchingAdapter))
 
 DELEGATION_TOOLS = frozenset(name for adapter in ADAPTERS for name in adapter.delegation_tools)
@@ -31,7 +42,9 @@ def listen_to_all(target: Any) -> bool:
     """Install the hooks of each framework that is imported, as a tool may run another's agent. Says if there is any."""
     adapters = [adapter for adapter in WATCHING_ADAPTERS if adapter.is_imported]
     for adapter in adapters:
-        adapter.listen(target)
+        # A version without these hooks must not break a function that only uses it. Its result is then read alone.
+        with contextlib.suppress(Exception):
+            adapter.listen(target)
     return bool(adapters)
 
 

@@ -23,7 +23,7 @@ from pydantic_ai.models.instrumented import InstrumentationSettings, Instrumente
 from pydantic_ai.models.test import TestModel
 
 from .pydantic_ai_messages import read_response, read_returns
-from .recording import Call, Recording, current_recording, member_path, note_stray_call
+from .recording import Call, Recording, current_recording, note_stray_call
 
 # The agent whose run this is: None for the target itself. And the tool that is running.
 _member: ContextVar[str | None] = ContextVar("evald_member", default=None)
@@ -65,8 +65,9 @@ class _Span:
 def _watched_run(recording: Recording, attributes: dict[str, Any]) -> Iterator[None]:
     recording.runs.add(attributes.get("gen_ai.agent.call.id"))
     member = None
-    if _is_in_run.get() or recording.framework not in (None, "pydantic_ai"):
-        member = member_path(_caller.get(), attributes.get("gen_ai.agent.name") or "agent")
+    if _is_in_run.get() or not recording.is_target("pydantic_ai"):
+        name = attributes.get("gen_ai.agent.name") or "agent"
+        member = recording.member(name, _caller.get()) or name
     with _setting(_member, member), _setting(_is_in_run, True):
         yield
 
@@ -76,7 +77,9 @@ def _watched_tool(recording: Recording, attributes: dict[str, Any], span: _Span)
     name = attributes["gen_ai.tool.name"]
     member = _member.get()
     arguments = attributes.get("gen_ai.tool.call.arguments") or attributes.get("tool_arguments")
-    call = recording.begin((member, name, attributes.get("gen_ai.tool.call.id")), name, arguments, member)
+    call = recording.begin(
+        (member, name, attributes.get("gen_ai.tool.call.id")), name, arguments, member, _caller.get()
+    )
     try:
         with _setting(_caller, call):
             yield
@@ -135,7 +138,8 @@ class _Listener(InstrumentationSettings):
             meter_provider=NoOpMeterProvider(),
             include_model_request_parameters=False,
         )
-        vars(self).update(vars(self._settings))
+        for name, value in vars(self._settings).items():
+            setattr(self, name, value)
         self.tracer = _Tracer(self._settings.tracer)
 
     def handle_messages(self, messages: Any, response: Any, span: Any, parameters: Any = None, **options: Any) -> None:

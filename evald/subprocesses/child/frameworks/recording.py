@@ -21,7 +21,7 @@ _current: ContextVar[Recording | None] = ContextVar("evald_recording", default=N
 _under_way: set[Recording] = set()
 
 
-def _snapshot(value: Any) -> Any:
+def snapshot(value: Any) -> Any:
     """The value as it is now, since a tool may change it later. A hook must never raise into the agent."""
     try:
         return to_plain(value, depth=10)
@@ -37,6 +37,10 @@ class Call:
     arguments: Any
     # The sub-agent that made it, such as `research/searcher`.
     member: str | None
+    # The call of the tool that runs that sub-agent, if one does.
+    caller: Call | None
+    # What its framework knows it by, if anything.
+    key: Any
     # Its place among the turn's calls.
     number: int
     status: str = "requested"
@@ -47,15 +51,12 @@ class Call:
     def is_running(self) -> bool:
         return self.has_begun and self.status == "requested"
 
+    @property
+    def is_waiting(self) -> bool:
+        return not self.has_begun and self.status == "requested"
+
     def as_reply(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("name", "arguments", "status", "result", "member")}
-
-
-def member_path(caller: Call | None, name: str | None) -> str | None:
-    """What an agent is called in `member`, if a tool runs it. One with no name takes the tool's."""
-    if caller is None:
-        return name
-    return "/".join(filter(None, (caller.member, name or caller.name)))
 
 
 class Recording:
@@ -73,9 +74,13 @@ class Recording:
         # The input and output tokens of each model call. Zeros mean that it didn't say.
         self.usages: list[tuple[int, int]] = []
         self.model: str | None = None
+        # The text and the stop reason of the latest model call that no tool made.
+        self.last_said: tuple[str, str | None] = ("", None)
         self.hidden_calls: str | None = None
         # The framework of the target, if that is an agent. An agent of any other is a sub-agent.
         self.framework: str | None = None
+        # The name of the agent that was asked.
+        self.leader: str | None = None
         # The ids of the runs that the hooks saw.
         self.runs: set[Any] = set()
         # Whether the user's code runs outside tools too, as in a function or in a graph's own nodes.
@@ -92,11 +97,24 @@ class Recording:
             _under_way.discard(self)
             _current.reset(token)
 
-    def request(self, key: Any, name: str, arguments: Any, member: str | None = None) -> Call:
+    def member(self, name: str | None, caller: Call | None) -> str | None:
+        """What an agent is called in a call's `member`. `caller` is the tool that runs it, if one does."""
+        if caller:
+            return "/".join(filter(None, (caller.member, name or caller.name)))
+        self.leader = self.leader or name
+        return None if name == self.leader else name
+
+    def is_target(self, framework: str) -> bool:
+        """Whether a run of this framework that no tool started may be the one that answers."""
+        return self.framework in (None, framework)
+
+    def request(
+        self, key: Any, name: str, arguments: Any, member: str | None = None, caller: Call | None = None
+    ) -> Call:
         """Note a call that a model asked for."""
-        arguments = _snapshot(arguments)
+        arguments = snapshot(arguments)
         with self._lock:
-            call = Call(name, arguments, member, len(self.calls))
+            call = Call(name, arguments, member, caller, key, len(self.calls))
             self.calls.append(call)
             self._calls_by_key.setdefault(key, []).append(call)
         self._report(call)
@@ -110,15 +128,20 @@ class Recording:
         calls = self._calls_by_key.get(key)
         return calls[-1] if calls else None
 
-    def begin(self, key: Any, name: str, arguments: Any, member: str | None = None) -> Call:
+    def begin(self, key: Any, name: str, arguments: Any, member: str | None = None, caller: Call | None = None) -> Call:
         """Note that a tool starts to run. It is the call that was requested under this key, if one still waits."""
         with self._lock:
-            waiting = (each for each in self._calls_by_key.get(key, ()) if each.status in ("requested", "paused"))
-            call = next((each for each in waiting if not each.is_running), None)
+            alike = [
+                each
+                for each in self._calls_by_key.get(key, ())
+                if key is not None and each.name in (name, name.rpartition(".")[2])
+            ]
+            call = next((each for each in alike if each.is_waiting), None)
+            call = call or next((each for each in alike if each.status == "paused"), None)
             if call:
                 call.status = "requested"
                 call.has_begun = True
-        call = call or self.request(key, name, arguments, member)
+        call = call or self.request(key, name, arguments, member, caller)
         call.has_begun = True
         return call
 
@@ -126,7 +149,7 @@ class Recording:
         """Give a call its outcome. One that raised stays an error, even if a handler then made up a result."""
         is_news = call.status not in ("error", status)
         if result is not None and (call.status != "error" or status == "error" or call.result is None):
-            call.result = _snapshot(result)
+            call.result = snapshot(result)
         if is_news:
             call.status = status
             self._report(call)
@@ -152,7 +175,7 @@ class Recording:
 
     def think(self, thought: str | None) -> None:
         """Note the model's reasoning."""
-        if thought:
+        if thought and thought not in self._thoughts:
             self._thoughts.append(thought)
 
     def count(self, input_tokens: int | None, output_tokens: int | None) -> None:
@@ -181,7 +204,7 @@ class Recording:
             "tool_calls": [call.as_reply() for call in self.calls],
             "model": self.model,
             "usage": usage,
-            "interim_texts": list(self._texts.values()),
+            "interim_texts": [each for each in self._texts.values() if each["text"]],
             "reasoning": "\n\n".join(self._thoughts),
             "hidden_calls": self.hidden_calls,
             **ending,

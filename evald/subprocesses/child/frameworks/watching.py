@@ -109,6 +109,10 @@ class WatchingAdapter(Adapter):
         """Why the run was blocked, if this is what a guardrail or a provider's refusal raises."""
         return None
 
+    def can_read(self, result: Any, recording: Recording) -> bool:
+        """Whether `read` takes what a function returned under this recording."""
+        return self.is_result(result)
+
     def input_of(self, result: Any) -> str:
         """What the user said, if the result has it."""
         return ""
@@ -116,10 +120,12 @@ class WatchingAdapter(Adapter):
     async def run(self, agent: Any, prompt: Prompt, emit: Emit | None = None) -> WatchedRun:
         from . import listen_to_all
 
+        self._listen_or_explain(agent)
         listen_to_all(agent)
         session = self._sessions.setdefault(prompt.session_id, Session())
         recording = Recording(prompt.report_call, emit)
         recording.framework = self.package
+        recording.leader = getattr(agent, "name", None) or "agent"
         try:
             with recording.under_way():
                 return await self.run_turn(agent, prompt, session, recording)
@@ -129,6 +135,12 @@ class WatchingAdapter(Adapter):
             raise
         finally:
             session.is_new = False
+
+    def _listen_or_explain(self, agent: Any) -> None:
+        try:
+            self.listen(agent)
+        except ImportError as error:
+            raise RuntimeError(f"this version of {self.package} lacks a hook that evald needs: upgrade it") from error
 
     def reply_of(self, result: Any) -> dict[str, Any]:
         return self.read(result, Recording())
