@@ -3,56 +3,31 @@
 pydantic-settings is slow to import, so `evald --help` and the Python API must not import this module.
 """
 
-import ipaddress
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
-from urllib.parse import urlsplit
 
 from pydantic import AliasGenerator, Field, field_validator, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from evald import redact
+from evald.addresses import ListenAddress, parse_address
+from evald.addresses import is_loopback as is_loopback
 from evald.config.env_file import load_env_file
 from evald.config.settings_sources import EnvironmentSource, SecretFileSource
 from evald.config.variables import register_environment_secrets, register_url_secrets, url_problem
 from evald.errors import EvaldError
 from evald.suggestions import did_you_mean
+from evald.traces.access import follow_api
 
 PREFIX = "EVALD_"
 DEFAULT_CONFIG = Path("config/evald.yaml")
 DEFAULT_DATABASE_URL = "sqlite:///.evald/evald.db"
-DEFAULT_HOST = "127.0.0.1"
-DEFAULT_PORT = 7780
 MAX_DRAIN_SECONDS = 86_400
 LOOPBACK_BY_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 LogFormat = Literal["console", "json"]
 LogLevel = Literal["debug", "info", "warning", "error"]
-
-
-@dataclass(frozen=True, slots=True)
-class ListenAddress:
-    """The host and port that the daemon listens on."""
-
-    host: str = DEFAULT_HOST
-    port: int = DEFAULT_PORT
-
-
-def _parse_address(text: str) -> ListenAddress | None:
-    """Read `host:port`, a port alone for loopback, or `:port` for every interface. None if it is none of these."""
-    authority = f"{DEFAULT_HOST}:{text}" if text.isdigit() else text.removeprefix("http://")
-    try:
-        parts = urlsplit(f"//{authority}")
-        port = parts.port
-    except ValueError:
-        return None
-    if not port or parts.path.strip("/") or parts.query or "@" in parts.netloc:
-        return None
-    if parts.hostname and url_problem(f"http://{parts.netloc}"):
-        return None
-    return ListenAddress(parts.hostname or "0.0.0.0", port)
 
 
 def _choice(variable: str, text: str | None, choices: tuple[str, ...]) -> str | None:
@@ -162,7 +137,7 @@ class Settings(BaseSettings):
     @field_validator("listen", mode="before")
     @classmethod
     def _parse_listen(cls, value: str | ListenAddress) -> ListenAddress:
-        address = _parse_address(value) if isinstance(value, str) else value
+        address = parse_address(value) if isinstance(value, str) else value
         if address is None:
             raise EvaldError(f"EVALD_LISTEN should be host:port, such as 127.0.0.1:7780, not {redact.preview(value)}.")
         return address
@@ -213,18 +188,10 @@ class Settings(BaseSettings):
 SETTING_VARIABLES = [str(field.validation_alias) for field in Settings.model_fields.values()]
 
 
-def is_loopback(host: str) -> bool:
-    """Whether only this machine can reach the host."""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
-
-
 def load_settings(config: Path | None = None) -> Settings:
     """Read the settings, after putting `.env` into the environment, where the config and child processes find it."""
     load_env_file(Path.cwd() / ".env", setting_names=SETTING_VARIABLES)
     register_environment_secrets()
-    if config is None:
-        return Settings()
-    return Settings(config=config)
+    settings = Settings() if config is None else Settings(config=config)
+    follow_api(token=settings.api_token, public_url=settings.public_url)
+    return settings

@@ -2,20 +2,22 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from evald.checks.patterns import without_blocking
 from evald.concurrency import deadline
 from evald.config.suite import Retry
 from evald.errors import NoVerdict, TimedOut, Unavailable
-from evald.records.transcript import Transcript, join_turns
+from evald.records.transcript import PendingTurn, Transcript, join_turns
 from evald.runner.budget import BudgetTracker
 from evald.runner.grading import Grader
 from evald.runner.resources import OpenTarget
 from evald.runner.tool_errors import mark_errors
 from evald.runner.trial_ids import new_session_id
+from evald.runner.uncertain_calls import choose_calls
 from evald.runner.user import next_input
 from evald.subprocesses.process import OnEvent
 from evald.subprocesses.sharing import Displaced
@@ -26,8 +28,10 @@ from evald.transport.retry import with_retries
 class _Stopwatch:
     """An attempt's own time, and its time limit. Both stop for what isn't the agent's doing, such as a rate limit."""
 
-    def __init__(self, timeout: float, clock: asyncio.Timeout) -> None:
+    def __init__(self, timeout: float) -> None:
         self._timeout = timeout
+
+    def start(self, clock: asyncio.Timeout) -> None:
         self._clock = clock
         self._began = time.monotonic()
 
@@ -60,6 +64,8 @@ class Attempts:
     client: TargetClient
     timeout: float
     on_event: OnEvent | None
+    # Gives the trial's place among the target's requests to another.
+    release_permit: Callable[[], None] = lambda: None
     # For a case that goes on in another's session.
     session_id: str | None = None
 
@@ -87,9 +93,7 @@ class Attempts:
         answer.transcript = None
         self.grader.begin_attempt()
         try:
-            async with self.client.attempt() as ask:
-                await self.target.limits.rate_limiter.wait()
-                await self._converse(ask, answer.session_id)
+            await self._ask(answer.session_id)
         except (Unavailable, Displaced) as fault:
             # A wrong answer is never retried, even if a fault followed it.
             if answer.transcript and await self.grader.failures_so_far(answer.transcript):
@@ -97,25 +101,33 @@ class Attempts:
                 raise NoVerdict(str(fault)) from None
             raise
 
-    async def _converse(self, ask: Ask, session_id: str) -> None:
+    async def _ask(self, session_id: str) -> None:
         answer = self.grader.answer
+        watch = _Stopwatch(self.timeout)
+        conversation = self._conversation(session_id, watch)
         try:
-            async with deadline(self.timeout) as clock:
-                watch = _Stopwatch(self.timeout, clock)
-                conversation = self._conversation(session_id, watch)
-                try:
-                    transcript = await ask(conversation)
-                except NoVerdict:
-                    watch.raise_if_late()
-                    raise
-                finally:
-                    answer.seconds = watch.seconds()
-                watch.raise_if_late()
+            async with self.client.attempt() as ask:
+                await self.target.limits.rate_limiter.wait()
+                transcript = await self._converse(ask, conversation, watch)
         except NoVerdict as fault:
+            # Only now, as a traced target finds the calls of a turn that timed out on its way out.
             seen = conversation.seen_before(str(fault))
             answer.transcript = seen and await self._with_errors_marked(seen)
             raise
         answer.transcript = await self._with_errors_marked(transcript)
+
+    async def _converse(self, ask: Ask, conversation: Conversation, watch: _Stopwatch) -> Transcript:
+        async with deadline(self.timeout) as clock:
+            watch.start(clock)
+            try:
+                transcript = await ask(conversation)
+            except NoVerdict:
+                watch.raise_if_late()
+                raise
+            finally:
+                self.grader.answer.seconds = watch.seconds()
+            watch.raise_if_late()
+        return transcript
 
     async def _with_errors_marked(self, transcript: Transcript) -> Transcript:
         pattern = self.target.config.tool_error_matches
@@ -145,6 +157,13 @@ class Attempts:
                     await rate_limiter.wait()
             return text
 
+        def on_reply(turn: PendingTurn) -> None:
+            is_last = len(turn.earlier) + 1 >= len(case.input) and not case.simulated_user
+            # The case's own checks may look at what the agent left behind, which the next trial would change.
+            if is_last and self.client.max_waiting_trials and self.grader.site is None:
+                self.release_permit()
+
+        reads_results = self.target.config.tool_error_matches is not None
         return Conversation(
             case=case.name,
             next_input=input_after,
@@ -154,4 +173,7 @@ class Attempts:
             wait_for_rate_limit=wait_for_rate_limit,
             clock=watch.seconds,
             on_event=self.on_event,
+            off_the_clock=watch.stopped,
+            on_reply=on_reply,
+            choose_calls=partial(choose_calls, self.grader, reads_results=reads_results),
         )

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from evald.checks.custom import CustomChecks
 from evald.checks.totals import is_judged
 from evald.config.case import CaseConfig
 from evald.records.results import CaseDetail
@@ -99,7 +100,18 @@ class CaseRunner:
         judged = next((item.case for item in queue if item.case.needs_judge), None)
         if judged and (judge := self._resources.judge_for(judged)):
             count += judge.config.concurrency
-        return min(count, len(queue))
+        return min(count + self._waiting_count(queue), len(queue))
+
+    def _waiting_count(self, queue: Sequence[QueuedCase]) -> int:
+        """How many more trials may be waiting for their traces."""
+        count = self._resources.target_for(queue[0].case).client.max_waiting_trials
+        budget = self._resources.suite.settings.budget
+        # They have taken their attempts, but what they used isn't known yet, and would overrun any other limit.
+        if not count or (budget and budget.model_dump(exclude={"max_attempts"}, exclude_none=True)):
+            return 0
+        # The next trial would begin before these have looked at what the agent left behind.
+        has_own_checks = any(check.name == CustomChecks.name for item in queue for check in item.case.all_checks)
+        return 0 if has_own_checks else count
 
     async def _work_through(self, queue: list[QueuedCase]) -> None:
         worker = _CaseWorker()

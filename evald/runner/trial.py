@@ -165,7 +165,7 @@ class TrialRunner:
             await self.run_case_hook(case, case.setup, "setup", answer.trial_id)
             await client.set_up()
             answer.error_source = "reply"
-            await self._ask(grader, client)
+            await self._ask(grader, client, permit)
         except NoVerdict as error:
             answer.problem = str(error) or type(error).__name__
             answer.timed_out = answer.timed_out or isinstance(error, TimedOut)
@@ -185,7 +185,7 @@ class TrialRunner:
         self.budget_tracker.add_tokens(trial.judge_tokens)
         return trial
 
-    async def _ask(self, grader: Grader, client: TargetClient) -> None:
+    async def _ask(self, grader: Grader, client: TargetClient, permit: Permit) -> None:
         settings = self.resources.suite.settings
         attempts = Attempts(
             grader=grader,
@@ -193,6 +193,7 @@ class TrialRunner:
             client=client,
             timeout=grader.case.timeout_seconds or self.timeout_seconds or settings.timeout_seconds,
             on_event=self.on_event,
+            release_permit=permit.release,
             session_id=grader.answer.session_id,
         )
         await attempts.run(settings.retry, self.budget_tracker)

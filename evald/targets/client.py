@@ -3,13 +3,13 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from evald.errors import NoVerdict
-from evald.records.transcript import PendingTurn, Transcript, join_turns
+from evald.records.transcript import PendingTurn, ToolCall, Transcript, join_turns
 from evald.records.trials import Score, Trial
 from evald.subprocesses.process import OnEvent
 
@@ -34,6 +34,15 @@ async def _no_rate_limit() -> None:
 # Given the turns so far, it returns what the user says next, or None to end the conversation.
 NextInput = Callable[[Sequence[Transcript]], Awaitable[str | None]]
 Say = Callable[[PendingTurn], Awaitable[Transcript]]
+# Has the agent's exporter send the spans that it holds, and returns whether it could.
+FlushSpans = Callable[[], Awaitable[bool]]
+SayTraced = Callable[[Say, PendingTurn, FlushSpans | None], Awaitable[Transcript]]
+# Given a turn's transcript and every call that there is a sign of, it returns the transcript to be graded.
+ChooseCalls = Callable[[PendingTurn, Transcript, Sequence[ToolCall]], Awaitable[Transcript]]
+
+
+async def _only_certain_calls(turn: PendingTurn, transcript: Transcript, all_calls: Sequence[ToolCall]) -> Transcript:
+    return transcript
 
 
 @dataclass(slots=True, kw_only=True)
@@ -50,15 +59,23 @@ class Conversation:
     # The agent's own time so far, in seconds.
     clock: Callable[[], float] = time.monotonic
     on_event: OnEvent | None = None
+    # For a target with `traces`, which has work left after each reply. It sets `say_traced` itself.
+    off_the_clock: Callable[[], AbstractContextManager[None]] = nullcontext
+    on_reply: Callable[[PendingTurn], None] = lambda turn: None
+    choose_calls: ChooseCalls = _only_certain_calls
+    say_traced: SayTraced | None = None
     _turns: list[Transcript] = field(default_factory=list)
     _pending: PendingTurn | None = None
 
-    async def turn_by_turn(self, say: Say) -> Transcript:
+    async def turn_by_turn(self, say: Say, *, flush_spans: FlushSpans | None = None) -> Transcript:
         """Put each input to the target with `say`, and join the replies into one transcript."""
         while (text := await self.next_input(self._turns)) is not None:
             self._pending = PendingTurn(text, tuple(self._turns))
             began = self.clock()
-            reply = await say(self._pending)
+            if self.say_traced:
+                reply = await self.say_traced(say, self._pending, flush_spans)
+            else:
+                reply = await say(self._pending)
             self._turns.append(replace(reply, input=text, seconds=round(self.clock() - began, 4)))
             self._pending = None
         return join_turns(self._turns)
@@ -101,6 +118,11 @@ class AskedCase(Protocol):
 
 class TargetClient(ABC):
     """A target that is open for one run. Its methods raise NoVerdict when they get no answer."""
+
+    # Whether a trial has a place in a process for as long as its attempt lasts.
+    has_processes = False
+    # How many trials may wait for their traces, beside those that the target is working on.
+    max_waiting_trials = 0
 
     def for_trial(self, case: AskedCase) -> "TargetClient":
         """The client for one trial. One that keeps state from setup to teardown returns a new object."""

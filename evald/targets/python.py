@@ -43,7 +43,7 @@ class PythonTarget(TraceableTarget):
     def open_untraced(self, context: TargetContext) -> TargetClient:
         code = self.code_location(context.config_folder)
         share = None if self.trials_per_process is None else self.trials_per_process > 1
-        load = {"object": self.object, "share": share}
+        load = {"object": self.object, "share": share, "traced": self.traces is not None}
         start = partial(Child.start, python=code.python, paths=[code.folder, Path.cwd()], load=load, env=self.env)
         return _PythonClient(SharingPool(start, self.trials_per_process), self.format)
 
@@ -59,6 +59,8 @@ def _note_call(turn: PendingTurn, reported: dict[str, Any]) -> None:
 
 
 class _PythonClient(TargetClient):
+    has_processes = True
+
     def __init__(self, pool: SharingPool, format_name: str, max_seconds: float | None = None) -> None:
         self._pool = pool
         self._format = format_name
@@ -91,8 +93,9 @@ class _PythonClient(TargetClient):
             raise
 
     async def _converse(self, seat: Seat, conversation: Conversation) -> Transcript:
+        say = partial(self._say, seat, conversation)
         try:
-            transcript = await conversation.turn_by_turn(partial(self._say, seat, conversation))
+            transcript = await conversation.turn_by_turn(say, flush_spans=partial(seat.child.call, "flush_spans"))
         finally:
             seat.child.tell("end_session", session_id=conversation.session_id)
         # The time that a neighbour took from it must not fail its limit.
@@ -113,6 +116,7 @@ class _PythonClient(TargetClient):
             session_id=conversation.session_id,
             context=conversation.context,
             stream=conversation.on_event is not None,
+            traceparent=turn.traceparent,
             on_event=on_event,
         )
         reply = answer["reply"]

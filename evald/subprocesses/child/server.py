@@ -8,6 +8,7 @@ import queue
 import signal
 import sys
 import threading
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -22,6 +23,7 @@ from .loading import import_file, import_object
 from .plain import to_plain
 from .shared_loop import SharedLoop
 from .task_runner import TaskRunner
+from .trace_context import TraceContext
 
 Request = dict[str, Any]
 
@@ -36,6 +38,7 @@ class ChildServer:
         self._loaded: object = None
         self._tasks = TaskRunner(self._has_pending_teardown)
         self._shared: SharedLoop | None = None
+        self._tracing: TraceContext | None = None
         self._agents: list[Any] = []
         self._reported_keys: set[str] = set()
 
@@ -65,7 +68,10 @@ class ChildServer:
 
     def _accept(self, request: Request) -> None:
         action = request["action"]
-        if self._shared is None and action == "cancel":
+        if action == "flush_spans":
+            # In a thread, as it waits for the network, and the agent may still be running.
+            threading.Thread(target=self._flush_spans, args=(request,), daemon=True).start()
+        elif self._shared is None and action == "cancel":
             self._tasks.cancel()
         elif self._shared is None:
             self._requests.put(request)
@@ -75,6 +81,10 @@ class ChildServer:
             self._shared.stop()
         else:
             self._shared.start(request["id"], partial(self._serve_beside_others, request))
+
+    def _flush_spans(self, request: Request) -> None:
+        is_flushed = self._tracing is not None and self._tracing.flush()
+        self._exchange.send({"id": request["id"], "value": is_flushed, "secrets": []})
 
     async def _serve_beside_others(self, request: Request) -> None:
         try:
@@ -87,9 +97,12 @@ class ChildServer:
         """The request's result, or an awaitable of it."""
         action = request["action"]
         handler: Any = self._load if action == "load" else getattr(self._loaded, action)
-        if action == "ask":
-            return handler(**request["arguments"], emit=partial(self._emit, request["id"]))
-        return handler(**request["arguments"])
+        arguments = request["arguments"]
+        if action != "ask":
+            return handler(**arguments)
+        traceparent = arguments.pop("traceparent", None)
+        ask = partial(handler, **arguments, emit=partial(self._emit, request["id"]))
+        return self._tracing.run(traceparent, ask) if self._tracing and traceparent else ask()
 
     def _finish(self, outcome: Any) -> Any:
         return self._tasks.finish(outcome) if inspect.isawaitable(outcome) else outcome
@@ -119,6 +132,7 @@ class ChildServer:
         paths: list[str],
         object: str | None = None,
         share: bool | None = False,
+        traced: bool = False,
         evals_file: str | None = None,
         tools: dict[str, str] | None = None,
         service: str | None = None,
@@ -135,6 +149,9 @@ class ChildServer:
         elif object:
             self._agents = [import_object(object)]
             self._loaded = LoadedTarget(self._agents[0], share=share)
+            if traced:
+                with suppress(ImportError):
+                    self._tracing = TraceContext()
             if self._loaded.is_shared:
                 self._shared = SharedLoop(self._tasks.loop, self._exchange.send)
         elif service == "find_schema_error":
