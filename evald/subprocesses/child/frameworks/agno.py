@@ -1,45 +1,30 @@
-"""The adapter for Agno's agents, teams, runs and models."""
+"""The adapter for Agno's agents, teams and workflows, and their runs."""
 
 from __future__ import annotations
 
 import importlib
+import json
+import uuid
+from dataclasses import dataclass
 from typing import Any, Callable
 
 from ..plain import is_a, to_plain
+from . import agno_parts
+from .agno_hooks import Watch
+from .agno_parts import is_workflow, members_of
+from .agno_replies import Reply, is_input_block, is_workflow_result, reply_of
+from .agno_watched import failed_workflow, with_what_was_seen
 from .base import Adapter, Emit, Prompt, RunRecord
 
-RUN_FIELDS = (
-    *("agent_id", "agent_name", "team_id", "team_name"),
-    *("content", "reasoning_content", "model", "model_provider", "status"),
-)
-TOKEN_FIELDS = (
-    *("input_tokens", "output_tokens", "total_tokens"),
-    *("cache_read_tokens", "cache_write_tokens", "reasoning_tokens"),
-)
-MESSAGE_FIELDS = ("role", "content", "tool_calls", "tool_call_id", "tool_call_error", "from_history")
-TOOL_FIELDS = (
-    *("tool_call_id", "tool_name", "tool_args", "tool_call_error", "result", "confirmed"),
-    *("requires_confirmation", "requires_user_input", "external_execution_required"),
-)
 # A post-hook is given a run that is still RUNNING, and so is a test that builds its run by hand.
 GRADABLE_STATUSES = ("completed", "running")
 
 
-def _pick(holder: Any, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: to_plain(getattr(holder, name, None)) for name in names}
+@dataclass(frozen=True)
+class _WatchedResult:
+    """A run's reply, with what the hooks saw."""
 
-
-def _metrics(holder: Any) -> dict[str, Any]:
-    """The tokens of a run or a message. A run also has them by model, and providers count them differently."""
-    metrics = getattr(holder, "metrics", None)
-    by_purpose = getattr(metrics, "details", None) or {}
-    models = [_pick(model, (*TOKEN_FIELDS, "provider")) for each in by_purpose.values() for model in each]
-    return {**_pick(metrics, TOKEN_FIELDS), "details": {"model": models}}
-
-
-def _is_input_block(event: Any) -> bool:
-    """Whether the event says that a guardrail of the agent itself, and not of a member, refused its input."""
-    return getattr(event, "error_type", None) == "input_check_error" and not getattr(event, "parent_run_id", None)
+    reply: Reply
 
 
 def _may_be_blocked(agent: Any, run: Any) -> bool:
@@ -61,26 +46,13 @@ def _blocked_run(agent: Any, event: Any) -> Any:
     return importlib.import_module("agno.run.agent").RunOutput(agent_id=agent.id, **fields)
 
 
-def _members(agent: Any) -> list[Any]:
-    """Empty where a factory makes them for each run."""
-    members = getattr(agent, "members", None)
-    return list(members) if isinstance(members, (list, tuple)) else []
-
-
 def _streams_faithfully(agent: Any) -> bool:
     # In a stream, a leader is given the words of a nested team's members as well as that team's answer. Without its
     # members' events, nothing shows that one of them failed. Watching a run must not change its verdict.
     has_factory = callable(getattr(agent, "members", None))
-    has_nested_team = any(is_a(member, "agno", "Team") for member in _members(agent))
-    return not (has_factory or has_nested_team) and getattr(agent, "stream_member_events", True)
-
-
-def _names_in(tool: Any) -> list[str]:
-    if is_a(tool, "agno", "Toolkit"):
-        return [*tool.functions, *getattr(tool, "async_functions", ())]
-    if isinstance(tool, dict):
-        return [str(tool.get("function", tool).get("name") or tool.get("type"))]
-    return [str(getattr(tool, "name", None) or getattr(tool, "__name__", tool))]
+    has_nested_team = any(is_a(member, "agno", "Team") for member in members_of(agent))
+    # A streamed workflow's agents lose their history.
+    return not (has_factory or has_nested_team or is_workflow(agent)) and getattr(agent, "stream_member_events", True)
 
 
 def _counted_as_completed(run: dict[str, Any]) -> dict[str, Any]:
@@ -89,15 +61,29 @@ def _counted_as_completed(run: dict[str, Any]) -> dict[str, Any]:
     return {**run, "status": status, "member_responses": members}
 
 
+def _workflow_record(result: Any) -> RunRecord:
+    return RunRecord(
+        reply=reply_of(result),
+        input=result.input if isinstance(result.input, str) else json.dumps(to_plain(result.input)),
+        agent_ids={"agent": result.workflow_id} if result.workflow_id else {},
+        seconds=getattr(result.metrics, "duration", None) or 0.0,
+        session_id=result.session_id,
+        run_ids=(result.run_id,) if result.run_id else (),
+    )
+
+
 def _run_options(prompt: Prompt) -> dict[str, Any]:
     return {"session_id": prompt.session_id, "user_id": prompt.user_id, "dependencies": prompt.context or None}
 
 
 class AgnoAdapter(Adapter):
-    """Runs an Agno `Agent` or `Team`, and reads a `RunOutput` or `TeamRunOutput`."""
+    """Runs an Agno `Agent`, `Team` or `Workflow`, and reads the output of its run.
+
+    None of them shares a process by default: a run changes the object, and a function step may block the loop.
+    """
 
     format = "agno"
-    agents_in_words = "an Agno Agent or Team"
+    agents_in_words = "an Agno Agent, Team or Workflow"
     results_in_words = "an Agno run"
     delegation_tools = frozenset({"delegate_task_to_member", "delegate_task_to_members", "get_member_information"})
     unlisted_tools = frozenset(
@@ -113,13 +99,42 @@ class AgnoAdapter(Adapter):
     has_sync_run = True
 
     def is_agent(self, value: Any) -> bool:
-        return is_a(value, "agno", "Agent", "Team")
+        return is_a(value, "agno", "Agent", "Team", "Workflow")
 
     def is_result(self, value: Any) -> bool:
-        return is_a(value, "agno", "RunOutput", "TeamRunOutput")
+        return isinstance(value, _WatchedResult) or is_a(
+            value, "agno", "RunOutput", "TeamRunOutput", "WorkflowRunOutput"
+        )
 
     async def run(self, agent: Any, prompt: Prompt, emit: Emit | None = None) -> Any:
-        return await self.run_with_options(agent, prompt.input, _run_options(prompt), emit=emit)
+        if prompt.user_id is None:
+            return await self.run_with_options(agent, prompt.input, _run_options(prompt), emit=emit)
+        watch = Watch(agent, prompt.report_call)
+        with watch.under_way():
+            if is_workflow(agent):
+                reply = await self._run_workflow(agent, prompt)
+            else:
+                reply = reply_of(await self._run_agent(agent, prompt, emit, watch))
+        return _WatchedResult(with_what_was_seen(reply, watch))
+
+    async def _run_workflow(self, workflow: Any, prompt: Prompt) -> Reply:
+        run_id = str(uuid.uuid4())
+        try:
+            result = await workflow.arun(input=prompt.input, stream=False, run_id=run_id, **_run_options(prompt))
+        except Exception as error:
+            return failed_workflow(workflow, run_id, error)
+        return reply_of(result)
+
+    async def _run_agent(self, agent: Any, prompt: Prompt, emit: Emit | None, watch: Watch) -> Any:
+        if emit is None:
+            return await agent.arun(input=prompt.input, stream=False, **_run_options(prompt))
+        try:
+            return await self.run_with_options(agent, prompt.input, _run_options(prompt), emit=emit)
+        except ConnectionError:
+            # A stream has no output if a guardrail refused the answer.
+            if watch.runs and watch.runs[0].guardrail and watch.runs[0].output:
+                return watch.runs[0].output
+            raise
 
     def run_sync(self, agent: Any, prompt: Prompt) -> Any:
         return agent.run(input=prompt.input, stream=False, **_run_options(prompt))
@@ -149,7 +164,7 @@ class AgnoAdapter(Adapter):
             if on_event:
                 on_event(event)
             kind = str(getattr(event, "event", "")).removeprefix("Team")
-            if kind == "RunError" and _is_input_block(event):
+            if kind == "RunError" and is_input_block(event):
                 block = event
             elif kind == "RunError":
                 failure = event.content or "it gave no reason"
@@ -166,17 +181,11 @@ class AgnoAdapter(Adapter):
         return run
 
     def reply_of(self, result: Any) -> dict[str, Any]:
-        events = getattr(result, "events", None) or ()
-        return {
-            **_pick(result, RUN_FIELDS),
-            "metrics": _metrics(result),
-            "messages": [{**_pick(each, MESSAGE_FIELDS), "metrics": _metrics(each)} for each in result.messages or ()],
-            "events": [_pick(event, ("error_type",)) for event in events if _is_input_block(event)],
-            "tools": [_pick(tool, TOOL_FIELDS) for tool in result.tools or ()],
-            "member_responses": [self.reply_of(member) for member in getattr(result, "member_responses", None) or ()],
-        }
+        return result.reply if isinstance(result, _WatchedResult) else reply_of(result)
 
     def runs_in(self, result: Any) -> list[RunRecord]:
+        if is_workflow_result(result):
+            return [_workflow_record(result)]
         reply = self.reply_of(result)
         kind = "team" if reply["team_id"] else "agent"
         label = reply[f"{kind}_id"]
@@ -195,25 +204,7 @@ class AgnoAdapter(Adapter):
         return {"team": ids["agent"]} if ids and is_a(agent, "agno", "Team") else ids
 
     def tool_names(self, agent: Any) -> list[str] | None:
-        members = getattr(agent, "members", None) or ()
-        if callable(agent.tools) or callable(members):
-            return None
-        names: list[str] = []
-        for tool in agent.tools or ():
-            in_tool = _names_in(tool)
-            if not in_tool:
-                return None  # A toolkit that is empty, as MCPTools is, fills itself when it connects.
-            names += in_tool
-        for member in members:
-            of_member = self.tool_names(member)
-            if of_member is None:
-                return None
-            names += of_member
-        return list(dict.fromkeys(names))
+        return agno_parts.tool_names(agent)
 
     def secrets(self, agent: Any) -> list[str]:
-        key = getattr(getattr(agent, "model", None), "api_key", None)
-        keys = [key] if isinstance(key, str) else []
-        for member in _members(agent):
-            keys += self.secrets(member)
-        return keys
+        return agno_parts.model_keys(agent)
