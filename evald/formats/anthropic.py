@@ -3,16 +3,20 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from evald.formats.anthropic_events import MessageEvents
 from evald.formats.base import StepFormat
 from evald.formats.calls import arguments_in, requested_call, tool_result
 from evald.formats.endings import failure_steps, status_steps, stop_steps
+from evald.formats.events import StreamReader
 from evald.formats.history import without_history
-from evald.formats.openai_chat import LAST_MESSAGE_ALONE
+from evald.formats.openai_chat import LAST_MESSAGE_ALONE, SERVICES_OWN_CALLS
 from evald.formats.parts import content_steps, part_steps, refuse_other_formats, unknown_part, unread_calls
+from evald.formats.run_errors import provider_failure
 from evald.formats.shapes import WrongShape, mappings, optional_text, required
 from evald.formats.steps import ModelMessage, NoAnswer, Step, Text, Tokens, Totals, UserMessage
 from evald.formats.usage import usage_of
 from evald.records.transcript import PendingTurn
+from evald.transport.streams import EventStream
 
 
 def _server_tool_failed(content: Any) -> bool:
@@ -56,7 +60,9 @@ def _message_steps(message: dict[str, Any]) -> Iterator[Step]:
 
 
 class AnthropicFormat(StepFormat):
-    """Reads one message, or the `messages` of a conversation."""
+    """Reads one message, the `messages` of a conversation, or a stream of events."""
+
+    blind_spots = (SERVICES_OWN_CALLS,)
 
     def steps(self, reply: dict[str, Any]) -> Iterator[Step]:
         yield from failure_steps(reply, is_from_provider=True)
@@ -74,6 +80,20 @@ class AnthropicFormat(StepFormat):
                 yield LAST_MESSAGE_ALONE
         yield from status_steps(reply)
         yield Totals(optional_text(reply.get("model"), "`model`"), usage_of(reply.get("usage")))
+
+    def stream_steps(self, stream: EventStream, turn: PendingTurn | None) -> Iterator[Step]:
+        events = MessageEvents()
+        reader = StreamReader(stream, provider_failure)
+        reader.read(events.take)
+        messages = events.messages()
+        # A service that runs the tools passes on several messages, and the last of them asks for none.
+        is_mid_loop = len(messages) > 1 and messages[-1].get("stop_reason") == "tool_use"
+        yield from reader.verdict_steps(
+            missing=None if events.is_closed and not is_mid_loop else "its last `message_stop`"
+        )
+        yield from self.steps({"messages": messages})
+        if not any(block.get("type") == "tool_use" for message in messages for block in message["content"]):
+            yield LAST_MESSAGE_ALONE
 
     def own_steps(self, steps: Sequence[Step], turn: PendingTurn) -> Sequence[Step]:
         return without_history(steps, turn)

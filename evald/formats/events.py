@@ -25,7 +25,7 @@ def kind_of(event: Event) -> str:
 
 def is_heartbeat(event: Event) -> bool:
     """Whether the event only keeps the connection open."""
-    label = kind_of(event) or event.data
+    label = kind_of(event) or event.data or ""
     return isinstance(label, str) and label.strip().lower() in ("", *HEARTBEATS)
 
 
@@ -73,9 +73,10 @@ class StreamReader:
 
     def verdict_steps(self, *, missing: str | None) -> Iterator[Step]:
         """Whether the stream is whole and in this format. `missing` names its closing event, if that didn't come."""
-        yield from self._failures[:1]
-        if self._unknown and (not self._known_count or (missing and len(self._unknown) >= self._known_count)):
+        # Protocols share some types, such as `start`.
+        if self._unknown and (not self._known_count or (missing and len(self._unknown) > self._known_count)):
             yield Failure(WrongShape(f"it is a stream of events such as {preview(self._unknown[0].data, 120)}"))
+        yield from self._failures[:1]
         for event in self._unknown:
             if isinstance(event.data, str) and event.data.lstrip().startswith("{"):
                 yield damaged_event(event)

@@ -51,8 +51,9 @@ class Extract(ConfigModel):
         """What the path under one of its keys finds in a value. None if it is unset."""
         import jmespath
 
-        expression = getattr(self, key)
+        if (expression := getattr(self, key)) is None:
+            return None
         try:
-            return expression and jmespath.search(expression, value)
+            return jmespath.search(expression, value)
         except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
             raise WrongShape(f"`extract.{key}` can't be applied: {one_line(str(error), 200)}") from None

@@ -1,6 +1,7 @@
 """Reads a reply of any shape, or a stream of any events, by the paths in `extract`."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -107,8 +108,9 @@ class _Findings:
         # `type == 'token' && text` is false for the other events.
         return None if found is False else found
 
-    def _add_calls(self, found: Any) -> bool:
-        """Returns whether there was a call. A later event may add to one under its id."""
+    def add_calls(self, event: Event) -> bool:
+        """Take the event's calls, and return whether it has any. A later event may add to one under its id."""
+        found = self._find("tool_calls", event)
         items = [] if found is None else [item for item in _call_items(found) if item]
         self.shows_calls = self.shows_calls or bool(items) or found == []
         for item in items:
@@ -130,7 +132,7 @@ class _Findings:
 
     def add(self, event: Event) -> None:
         """Apply each path to the next event."""
-        has_calls = self._add_calls(self._find("tool_calls", event))
+        has_calls = self.add_calls(event)
         output = self._find("output", event)
         pieces = [piece for piece in (output if isinstance(output, list) else [output]) if piece is not None]
         self.texts += map(as_text, pieces)
@@ -157,9 +159,15 @@ def _missing_end(extract: Extract, stream: EventStream, found: _Findings) -> str
 
 
 def _stream_steps(extract: Extract, stream: EventStream) -> Iterator[Step]:
+    found = _Findings(extract)
     if stream.fault:
         yield Failure(stream.fault)
-    found = _Findings(extract)
+        # Only the calls matter now, and the stream may be as long as the limits allow.
+        for event in stream.events if extract.tool_calls else ():
+            with suppress(WrongShape):
+                found.add_calls(event)
+        yield from map(_call, found.calls)
+        return
     events = [event for event in stream.events if not (kind_of(event) and is_heartbeat(event))]
     for event in events:
         try:

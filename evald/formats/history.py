@@ -36,7 +36,7 @@ def _is_same(message: str, input: str | None) -> bool:
     return input is not None and message.split() == input.split()
 
 
-def _holds(message: str, input: str) -> bool:
+def holds_input(message: str, input: str) -> bool:
     """Whether the message is the input inside a service's own words."""
     wanted = " ".join(input.split())
     return bool(wanted) and re.search(rf"(?<!\w){re.escape(wanted)}(?!\w)", " ".join(message.split())) is not None
@@ -49,7 +49,7 @@ def _user_messages(steps: Sequence[Step]) -> dict[int, str]:
 def _start_of_first_turn(steps: Sequence[Step], input: str) -> int:
     """Exchanges that come before the input, such as examples in the prompt, aren't the agent's work."""
     for number, (index, message) in enumerate(_user_messages(steps).items()):
-        if _holds(message, input):
+        if holds_input(message, input):
             return index if number and _is_same(message, input) else 0
     return 0
 
@@ -57,7 +57,7 @@ def _start_of_first_turn(steps: Sequence[Step], input: str) -> int:
 def _start_by_input(steps: Sequence[Step], turn: PendingTurn) -> int | None:
     """The place of the user's message that is this turn's input."""
     messages = _user_messages(steps)
-    fits = _is_same if any(_is_same(message, turn.input) for message in messages.values()) else _holds
+    fits = _is_same if any(_is_same(message, turn.input) for message in messages.values()) else holds_input
     places = [index for index, message in messages.items() if fits(message, turn.input)]
     if not places:
         return None
@@ -120,7 +120,7 @@ def _is_stale(steps: Sequence[Step], input: str) -> bool:
     messages = _user_messages(steps)
     after = [text for index, text in messages.items() if index > last]
     # A recorded conversation may end on other words of the user's, which can hold a short input by chance.
-    fits = _holds if len(after) == len(messages) else _is_same
+    fits = holds_input if len(after) == len(messages) else _is_same
     return last >= 0 and any(fits(text, input) for text in after)
 
 

@@ -152,6 +152,8 @@ def _graph_failure(error: Any) -> Failure:
 class LangGraphFormat(StepFormat):
     """Reads the `messages` in a graph's state."""
 
+    blind_spots = ("The calls of a sub-agent that writes none to the state's `messages` leave no sign: use `traces`.",)
+
     def steps(self, reply: dict[str, Any]) -> Iterator[Step]:
         if reply.get("__error__"):
             yield _graph_failure(reply["__error__"])

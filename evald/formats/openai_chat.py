@@ -5,7 +5,9 @@ from typing import Any
 
 from evald.formats.base import StepFormat
 from evald.formats.calls import arguments_in, requested_call, tool_result
-from evald.formats.endings import failure_steps, status_steps, stop_steps
+from evald.formats.chat_chunks import ChatChunks
+from evald.formats.endings import ending_of, failure_steps, status_steps, stop_steps
+from evald.formats.events import StreamReader
 from evald.formats.history import without_history
 from evald.formats.parts import (
     content_steps,
@@ -15,6 +17,7 @@ from evald.formats.parts import (
     unknown_part,
     unread_calls,
 )
+from evald.formats.run_errors import provider_failure
 from evald.formats.shapes import (
     WrongShape,
     as_text,
@@ -28,9 +31,13 @@ from evald.formats.shapes import (
 from evald.formats.steps import HiddenCalls, ModelMessage, NoAnswer, Step, Text, Tokens, Totals, UserMessage
 from evald.formats.usage import usage_of
 from evald.records.transcript import PendingTurn, ToolCall
+from evald.transport.streams import EventStream
 
 # A service that runs tools itself returns its last message, with no trace of the calls before it.
 LAST_MESSAGE_ALONE = HiddenCalls("the reply has only the last message", is_by_design=True)
+SERVICES_OWN_CALLS = (
+    "Calls that the service makes and leaves out of its reply can't be seen: return them, or use `traces`."
+)
 
 
 def _only_choice(reply: dict[str, Any]) -> dict[str, Any]:
@@ -117,7 +124,9 @@ def _message_steps(message: dict[str, Any]) -> Iterator[Step]:
 
 
 class ChatCompletionsFormat(StepFormat):
-    """Reads the `messages` of a conversation, or one completion."""
+    """Reads the `messages` of a conversation, one completion, or a stream of chunks."""
+
+    blind_spots = (SERVICES_OWN_CALLS,)
 
     def steps(self, reply: dict[str, Any]) -> Iterator[Step]:
         if "choices" in reply and "messages" not in reply:
@@ -136,6 +145,18 @@ class ChatCompletionsFormat(StepFormat):
             yield Totals(optional_text(reply.get("model"), "`model`"), usage_of(reply.get("usage")))
         yield from status_steps(reply)
         yield from unread_calls(reply)
+
+    def stream_steps(self, stream: EventStream, turn: PendingTurn | None) -> Iterator[Step]:
+        chunks = ChatChunks()
+        reader = StreamReader(stream, provider_failure)
+        reader.read(chunks.take)
+        messages = chunks.messages()
+        # After `tool_calls`, a service that runs the tools has more to send.
+        has_stopped = any(ending_of(stop) != "unanswered" for last in messages[-1:] for stop in stop_steps(last))
+        yield from reader.verdict_steps(missing=None if has_stopped or stream.is_done else "its `finish_reason`")
+        yield from self.steps({"messages": messages, "model": chunks.model})
+        if not any(message["tool_calls"] for message in messages):
+            yield LAST_MESSAGE_ALONE
 
     def own_steps(self, steps: Sequence[Step], turn: PendingTurn) -> Sequence[Step]:
         return without_history(steps, turn)

@@ -8,13 +8,18 @@ from evald.errors import NoVerdict, Transient
 from evald.formats.base import StepFormat
 from evald.formats.calls import arguments_in, marked_status, requested_call, tool_call, tool_result
 from evald.formats.endings import reported_failure
+from evald.formats.events import StreamReader
 from evald.formats.history import without_history
+from evald.formats.openai_chat import SERVICES_OWN_CALLS
 from evald.formats.parts import content_steps, part_steps, unread_calls
+from evald.formats.response_events import ResponseEvents
+from evald.formats.run_errors import provider_failure
 from evald.formats.shapes import as_text, content_text, mappings, optional_mapping, optional_text, required, text
-from evald.formats.steps import End, Failure, HiddenCalls, Step, Stop, Text, Totals, UserMessage
+from evald.formats.steps import End, Failure, HiddenCalls, Step, Stop, Text, Tokens, Totals, UserMessage
 from evald.formats.usage import usage_of
 from evald.records.transcript import PendingTurn, ToolCall
 from evald.redact import one_line, preview
+from evald.transport.streams import EventStream
 
 # What names the work of a hosted tool, and what holds its result.
 HOSTED_ARGUMENTS = ("queries", "code", "operation")
@@ -117,7 +122,9 @@ def _may_follow_calls(reply: dict[str, Any]) -> bool:
 
 
 class ResponsesFormat(StepFormat):
-    """Reads a response, with any results of function calls among its `output` items."""
+    """Reads a response or its stream, with any results of function calls among its `output` items."""
+
+    blind_spots = (SERVICES_OWN_CALLS,)
 
     def steps(self, reply: dict[str, Any]) -> Iterator[Step]:
         yield from response_steps(reply)
@@ -125,6 +132,14 @@ class ResponsesFormat(StepFormat):
             yield HiddenCalls("the reply has only the last response of a model with tools", is_by_design=True)
         yield from unread_calls(reply)
         yield Totals(optional_text(reply.get("model"), "`model`"), usage_of(reply.get("usage")))
+
+    def stream_steps(self, stream: EventStream, turn: PendingTurn | None) -> Iterator[Step]:
+        events = ResponseEvents()
+        reader = StreamReader(stream, provider_failure)
+        reader.read(events.take)
+        yield from reader.verdict_steps(missing=None if events.is_closed else "`response.completed`")
+        yield from self.steps(events.response())
+        yield from map(Tokens, events.usages)
 
     def own_steps(self, steps: Sequence[Step], turn: PendingTurn) -> Sequence[Step]:
         return without_history(steps, turn)

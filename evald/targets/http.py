@@ -7,20 +7,26 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from evald.errors import NoVerdict
+from evald.errors import NoVerdict, Refused
 from evald.fields import Headers, InvalidValue
 from evald.formats import FORMATS, reading_of
 from evald.formats.builder import Reading
 from evald.formats.extract import Extract
-from evald.formats.extraction import extract_reading
+from evald.formats.protocol import ProtocolFormat
 from evald.formats.shapes import as_text
 from evald.records.transcript import PendingTurn, Transcript
 from evald.targets.auth import TargetWithAuth
 from evald.targets.base import FormatName, TargetRequest
+from evald.targets.client import TargetClient, TargetContext
 from evald.targets.identity import same_server
-from evald.targets.templates import PLACEHOLDER, check_placeholders, fill_body, fill_header, fill_url
+from evald.targets.protocol_client import ProtocolClient, Session, dialogue_of
+from evald.targets.templates import PLACEHOLDER, check_placeholders, fill_body, fill_header, fill_url, merged
 from evald.targets.traceable import TraceableTarget
 from evald.transport.streams import ReplyParser
+
+# Between two requests for a task that is still working.
+POLL_SECONDS = 0.25
+BAD_REQUEST = (400, 415, 422)
 
 Template = AfterValidator(check_placeholders)
 
@@ -32,6 +38,11 @@ def _messages(turn: PendingTurn) -> list[dict[str, str]]:
         messages.append({"role": "user", "content": earlier.input or ""})
         messages.append({"role": "assistant", "content": "\n\n".join(filter(None, earlier.shown_texts))})
     return [*messages, {"role": "user", "content": turn.input}]
+
+
+def _with_defaults(headers: dict[str, str], defaults: dict[str, str]) -> dict[str, str]:
+    given = {name.lower() for name in headers}
+    return {name: value for name, value in defaults.items() if name.lower() not in given} | headers
 
 
 class HttpTarget(TraceableTarget, TargetWithAuth):
@@ -46,7 +57,10 @@ class HttpTarget(TraceableTarget, TargetWithAuth):
     extract: Extract | None = None
     """Where the answer and the calls are, in replies of the service's own shape. It takes the place of `format`."""
     body: Annotated[Any, Template] = None
-    """The JSON to post, with placeholders such as `{{input}}`. Default: `{input, case, session_id, context}`."""
+    """The JSON to post, with placeholders such as `{{input}}`. Default: the request of the format's protocol, or else
+    `{input, case, session_id, context}`."""
+    options: Annotated[dict[str, Any], Template] = Field(default_factory=dict)
+    """More keys for the default `body`, at any depth, such as AG-UI's `forwardedProps`. They may hold placeholders."""
 
     @field_validator("url")
     @classmethod
@@ -56,28 +70,56 @@ class HttpTarget(TraceableTarget, TargetWithAuth):
         return url
 
     @model_validator(mode="after")
-    def _has_one_way_to_read(self) -> Self:
+    def _has_no_rival_keys(self) -> Self:
         if self.extract and self.format != "evald":
             raise InvalidValue("has both `format` and `extract`", "Keep `format` if the service speaks that format.")
+        if self.options and self.body is not None:
+            raise InvalidValue("has both `body` and `options`", "Move the keys of `options` into `body`.")
         return self
+
+    @property
+    def _protocol(self) -> ProtocolFormat | None:
+        reply_format = FORMATS[self.format]
+        return reply_format() if issubclass(reply_format, ProtocolFormat) else None
+
+    def open_untraced(self, context: TargetContext) -> TargetClient:
+        protocol = self._protocol
+        return ProtocolClient(self, protocol, context) if protocol else super().open_untraced(context)
 
     async def ask(self, request: TargetRequest) -> Transcript:
         return self.read(await self.fetch(request), request.turn)
 
-    async def fetch(self, request: TargetRequest) -> Any:
+    async def fetch(self, request: TargetRequest, session: Session | None = None) -> Any:
         """Send one turn, and return the reply unread: parsed JSON, or an EventStream, which may have broken off."""
+        protocol = self._protocol
+        dialogue = dialogue_of(request, session)
         default_body = {
             "input": request.input,
             "case": request.case,
             "session_id": request.session_id,
             "context": request.context,
         }
-        values = default_body | {"trial_id": request.trial_id, "messages": _messages(request.turn)}
+        ids = {"trial_id": request.trial_id, "message_id": dialogue.message_id}
+        values = default_body | ids | {"messages": _messages(request.turn)}
+        url = fill_url(self.url, values)
         headers = {name: fill_header(value, values) for name, value in self.headers.items()}
         if request.turn.traceparent:
             headers["traceparent"] = request.turn.traceparent
-        body = default_body if self.body is None else fill_body(self.body, values)
-        return await self._post(request, fill_url(self.url, values), body, headers)
+        if self.body is not None:
+            body = fill_body(self.body, values)
+        else:
+            body = merged(protocol.request(dialogue) if protocol else default_body, fill_body(self.options, values))
+        if protocol is None:
+            return await self._post(request, url, body, headers)
+        pause = 0.0
+        while True:
+            reply = await self._post(request, url, body, _with_defaults(headers, protocol.headers(body)))
+            if (body := protocol.follow_up(body, reply)) is None:
+                return reply
+            await asyncio.sleep(pause)
+            pause = POLL_SECONDS
+            if session:
+                await session.wait_for_rate_limit()
 
     async def _post(self, request: TargetRequest, url: str, body: Any, headers: dict[str, str]) -> Any:
         parser = ReplyParser()
@@ -85,6 +127,11 @@ class HttpTarget(TraceableTarget, TargetWithAuth):
             await self.with_token(
                 request, lambda token: request.http.post_json(url, body, headers=headers | token, on_chunk=parser.feed)
             )
+        except Refused as refusal:
+            if refusal.status in BAD_REQUEST and self.body is None and self._protocol:
+                hint = f"the request was in the {self.format} format: check `format`"
+                raise Refused(f"{refusal} ({hint})", status=refusal.status) from None
+            raise
         except NoVerdict as fault:
             return parser.reply(fault)
         except asyncio.CancelledError:
@@ -96,7 +143,11 @@ class HttpTarget(TraceableTarget, TargetWithAuth):
 
     def reading(self, reply: Any, turn: PendingTurn) -> Reading:
         """What a reply from `fetch` shows by this target's `format` or `extract`, even if it can't be graded."""
-        return extract_reading(self.extract, reply, turn) if self.extract else reading_of(self.format, reply, turn)
+        if self.extract is None:
+            return reading_of(self.format, reply, turn)
+        from evald.formats.extraction import extract_reading
+
+        return extract_reading(self.extract, reply, turn)
 
     def read(self, reply: Any, turn: PendingTurn) -> Transcript:
         """Read a reply from `fetch`. Raises NoVerdict if it can't be graded, and leaves its calls in the turn."""

@@ -10,7 +10,7 @@ from evald.formats.shapes import as_text
 from evald.suggestions import did_you_mean
 
 PLACEHOLDER = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
-PLACEHOLDER_NAMES = ("input", "messages", "session_id", "trial_id", "case", "context")
+PLACEHOLDER_NAMES = ("input", "messages", "session_id", "trial_id", "message_id", "case", "context")
 HEADER_SAFE = "".join(map(chr, range(0x20, 0x7F)))
 
 
@@ -72,3 +72,10 @@ def fill_body(template: Any, values: dict[str, Any]) -> Any:
     if whole := PLACEHOLDER.fullmatch(template):
         return _value(whole[1], values)
     return PLACEHOLDER.sub(lambda match: as_text(_value(match[1], values)), template)
+
+
+def merged(body: Any, more: Any) -> Any:
+    """The body with more keys, at any depth. A key that both have takes the new value."""
+    if not (isinstance(body, dict) and isinstance(more, dict)):
+        return more
+    return body | {key: merged(body.get(key), value) for key, value in more.items()}

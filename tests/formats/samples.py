@@ -1,4 +1,6 @@
-"""Replies built with each project's own SDK types, which validate them."""
+"""Replies in each format. Where the tests have a project's own SDK, its types validate them."""
+
+import json
 
 import anthropic.types as claude
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
@@ -93,6 +95,96 @@ def graph_call(id="c1"):
 
 def graph_result(id="c1", **more):
     return wire(ToolMessage("3628800", tool_call_id=id, **more))
+
+
+def chat_chunk(delta, finish_reason=None):
+    choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+    return {"id": "1", "object": "chat.completion.chunk", "created": 0, "model": "m", "choices": [choice]}
+
+
+def response_events(whole):
+    items = [
+        {"type": "response.output_item.done", "output_index": index, "item": item}
+        for index, item in enumerate(whole["output"])
+    ]
+    return [{"type": "response.created"}, *items, {"type": f"response.{whole['status']}", "response": whole}]
+
+
+CLAUDE_EVENTS = TypeAdapter(list[claude.RawMessageStreamEvent])
+
+
+def claude_events(message):
+    start = message | {"content": [], "stop_reason": None, "usage": {"input_tokens": 7, "output_tokens": 1}}
+    events = [{"type": "message_start", "message": start}]
+    for index, block in enumerate(message["content"]):
+        if block["type"] == "text":
+            empty = {"text": ""}
+            deltas = [{"type": "text_delta", "text": block["text"]}]
+        else:
+            empty = {"input": {}}
+            deltas = [{"type": "input_json_delta", "partial_json": each} for each in json.dumps(block["input"])]
+        events.append({"type": "content_block_start", "index": index, "content_block": block | empty})
+        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
+        events.append({"type": "content_block_stop", "index": index})
+    end = {"type": "message_delta", "delta": {"stop_reason": message["stop_reason"]}, "usage": {"output_tokens": 3}}
+    events += [end, {"type": "message_stop"}]
+    CLAUDE_EVENTS.validate_python(events)
+    return events
+
+
+def ag_ui_says(text, id="m1", **more):
+    return [
+        {"type": "TEXT_MESSAGE_START", "messageId": id, "role": "assistant", **more},
+        {"type": "TEXT_MESSAGE_CONTENT", "messageId": id, "delta": text, **more},
+        {"type": "TEXT_MESSAGE_END", "messageId": id, **more},
+    ]
+
+
+def ag_ui_call(id="c1", name="factorial", **more):
+    return [
+        {"type": "TOOL_CALL_START", "toolCallId": id, "toolCallName": name, **more},
+        *({"type": "TOOL_CALL_ARGS", "toolCallId": id, "delta": piece} for piece in ('{"n"', ": 10}")),
+        {"type": "TOOL_CALL_END", "toolCallId": id},
+    ]
+
+
+def ag_ui_result(id="c1"):
+    return {"type": "TOOL_CALL_RESULT", "messageId": f"result-{id}", "toolCallId": id, "content": "3628800"}
+
+
+def ag_ui_finished(**more):
+    return {"type": "RUN_FINISHED", "threadId": "t", "runId": "r", **more}
+
+
+AG_UI_MESSAGES = [
+    {"id": "u", "role": "user", "content": "10!?"},
+    {"id": "m1", "role": "assistant", "toolCalls": [wire(chat_call())]},
+    {"id": "result-c1", "role": "tool", "toolCallId": "c1", "content": "3628800"},
+    {"id": "m2", "role": "assistant", "content": "done"},
+]
+
+
+def vercel_says(text):
+    parts = [{"type": "text-start"}, {"type": "text-delta", "delta": text}, {"type": "text-end"}]
+    return [{"type": "start-step"}, *(part | {"id": "0"} for part in parts)]
+
+
+def vercel_call(id="c1"):
+    return {"type": "tool-input-available", "toolCallId": id, "toolName": "factorial", "input": {"n": 10}}
+
+
+def vercel_result(id="c1"):
+    return {"type": "tool-output-available", "toolCallId": id, "output": 3628800}
+
+
+def a2a_says(text, role="ROLE_AGENT"):
+    return {"messageId": text, "role": role, "parts": [{"text": text}]}
+
+
+def a2a_task(state, *artifacts, says=None):
+    status = {"state": f"TASK_STATE_{state.upper()}"} | ({"message": a2a_says(says)} if says else {})
+    work = [{"artifactId": text, "parts": [{"text": text}]} for text in artifacts]
+    return {"id": "task-1", "contextId": "context-1", "status": status, "artifacts": work}
 
 
 def conversation(format, *ids):

@@ -8,8 +8,10 @@ from evald.errors import NoVerdict
 from evald.formats import FORMATS, read_reply
 from evald.records.transcript import join_turns
 from evald.transport.replies import parse_reply
+from evald.transport.streams import Event, EventStream
 from tests.formats import samples as s
 from tests.formats.damage import damaged, json_values
+from tests.formats.exchanges import WIRE_EXCHANGES
 
 
 def agno_run(tool, **more):
@@ -35,14 +37,20 @@ WHOLE["upsonic"] = [
         "tool_calls": [{"tool_name": "t", "params": {}, "tool_result": {"func": 1}}],
     }
 ]
+STREAMS = {name: exchange().events for name, exchange in WIRE_EXCHANGES.items() if exchange().events}
+STREAMS["a2a stream"] = [{"result": {"task": s.a2a_task("working", says="On it.")}}, WIRE_EXCHANGES["a2a"]().reply]
+STREAMS["ag_ui"].insert(0, {"type": "MESSAGES_SNAPSHOT", "messages": s.AG_UI_MESSAGES})
+WHOLE |= {name: [events] for name, events in STREAMS.items()} | {"a2a": [WIRE_EXCHANGES["a2a"]().reply]}
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", list(dict.fromkeys([*FORMATS, *STREAMS])))
 @given(data=st.data())
 def test_any_reply_gives_a_transcript_that_can_be_stored_or_no_verdict(format, data):
     reply = data.draw(damaged(WHOLE[format]) | json_values)
+    if format in STREAMS and isinstance(reply, list):
+        reply = EventStream([Event(data) for data in reply])
     try:
-        transcript = read_reply(format, reply)
+        transcript = read_reply(format.removesuffix(" stream"), reply)
     except NoVerdict as error:
         assert str(error).encode()
     else:

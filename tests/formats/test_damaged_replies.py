@@ -10,7 +10,9 @@ from evald.config.case import CaseConfig
 from evald.errors import NoVerdict
 from evald.formats import FORMATS
 from evald.runner.grading import Answer, grade
-from tests.formats.exchanges import EXCHANGES, INPUT
+from tests.formats.exchanges import EXCHANGES, INPUT, WIRE_EXCHANGES
+
+ALL_EXCHANGES = EXCHANGES | WIRE_EXCHANGES
 
 # Each is a case of its own, so that one check can't hide what another missed.
 CHECKS = {
@@ -47,8 +49,15 @@ def fail_the_call(exchange, draw):
 def cut_off(exchange, draw):
     if exchange.format == "responses":
         exchange.stop["status"] = draw(st.sampled_from(["incomplete", "in_progress", "cancelled"]) | UNKNOWN_WORDS)
+    elif exchange.format == "a2a":
+        exchange.stop["state"] = draw(
+            st.sampled_from(["TASK_STATE_WORKING", "canceled", "auth-required"]) | UNKNOWN_WORDS
+        )
+    elif exchange.format == "anthropic" and exchange.events:
+        exchange.stop["stop_reason"] = draw(BAD_STOPS)
     else:
-        exchange.stop[draw(st.sampled_from(["finish_reason", "stop_reason"]))] = draw(BAD_STOPS)
+        keys = ["finish_reason"] if exchange.stop.get("finish_reason") else ["finish_reason", "stop_reason"]
+        exchange.stop[draw(st.sampled_from(keys))] = draw(BAD_STOPS)
     return set(CHECKS)
 
 
@@ -66,6 +75,8 @@ def add_an_unknown_part(exchange, draw):
 
 
 def drop_usage(exchange, draw):
+    if not exchange.usages:
+        return set()
     holder, key = draw(st.sampled_from(exchange.usages))
     understated = [None, {}, {"input_tokens": 0, "output_tokens": 0}, {"output_tokens": 3}, {"input_tokens": 7}]
     holder[key] = draw(st.sampled_from(understated))
@@ -106,16 +117,33 @@ def passing_checks(exchange):
     return asyncio.run(passing())
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_an_undamaged_reply_passes_every_check(format):
-    assert passing_checks(EXCHANGES[format]()) == set(CHECKS)
+def test_every_format_has_an_exchange():
+    assert set(FORMATS) <= set(ALL_EXCHANGES)
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", ALL_EXCHANGES)
+def test_an_undamaged_reply_passes_every_check_that_it_has_evidence_for(format):
+    exchange = ALL_EXCHANGES[format]()
+
+    assert passing_checks(exchange) == set(CHECKS) - exchange.cannot_show
+
+
+@pytest.mark.parametrize("format", [name for name, exchange in WIRE_EXCHANGES.items() if exchange().events])
+def test_a_stream_that_breaks_off_after_any_event_passes_no_check(format):
+    exchange = WIRE_EXCHANGES[format]()
+
+    while exchange.events:
+        exchange.events.pop()
+        # Anthropic's stream has no end but a message's, so its first message is a whole reply with no answer.
+        if exchange.events[-1:] != [{"type": "message_stop"}]:
+            assert not passing_checks(exchange)
+
+
+@pytest.mark.parametrize("format", ALL_EXCHANGES)
 @settings(max_examples=300)
 @given(damages=DAMAGES, data=st.data())
 def test_a_damaged_reply_never_passes_a_check_that_the_damage_should_stop(format, damages, data):
-    exchange = EXCHANGES[format]()
+    exchange = ALL_EXCHANGES[format]()
     stopped = set()
 
     for damage in [*damages[0], *damages[1]]:

@@ -3,7 +3,7 @@
 import pytest
 
 from evald.errors import NoVerdict, Transient
-from evald.formats import FORMATS, read_reply, read_turn
+from evald.formats import read_reply, read_turn
 from evald.formats.plugins import checked_transcript, plugin_reading
 from evald.formats.usage import usage_of
 from evald.records.transcript import InterimText, PendingTurn, ToolCall, Transcript, Usage, join_turns
@@ -13,7 +13,7 @@ from tests.formats.exchanges import EXCHANGES, INPUT
 from tests.targets.asking import calls_of
 
 
-@pytest.fixture(params=FORMATS)
+@pytest.fixture(params=EXCHANGES)
 def exchange(request):
     return EXCHANGES[request.param]()
 
