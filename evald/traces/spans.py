@@ -7,6 +7,9 @@ from evald.traces.model_spans import ModelCall, model_call_in
 from evald.traces.otlp import RawSpan
 from evald.traces.tool_spans import call_in, is_interrupted, json_object
 
+# Of a request that may carry the trace's context to another service.
+REQUEST_KEYS = ("http.request.method", "http.method", "rpc.system", "rpc.system.name", "mcp.method.name")
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Span:
@@ -22,6 +25,7 @@ class Span:
     is_agent: bool = False
     # An agent in another process, whose spans come from another exporter.
     is_remote_agent: bool = False
+    calls_service: bool = False
     # Its work stopped to wait for a person's approval.
     is_paused: bool = False
     # It ended with a result of its own, which the model may have given as a call of a tool that doesn't exist.
@@ -49,6 +53,7 @@ def read_span(raw: RawSpan) -> Span:
         model_call=model_call,
         is_agent=invokes_agent or raw.text("openinference.span.kind") == "AGENT",
         is_remote_agent=invokes_agent and raw.is_client,
+        calls_service=raw.is_client and not model_call and raw.first(*REQUEST_KEYS) is not None,
         is_paused=is_interrupted(raw) or (is_deferred and bool(deferred["approvals"])),
         has_final_result=has_structured_response or (final_result is not None and not is_deferred),
     )

@@ -11,13 +11,14 @@ from evald.traces.spans import Span
 
 @dataclass(slots=True, eq=False)
 class Node:
-    """The span of a tool, a model or an agent, in its place."""
+    """A span in its place."""
 
     span: Span
-    # The nearest such span around it.
+    # The nearest span of a tool, a model or an agent around it.
     above: "Node | None"
     # Whether it ran within a tool, as a sub-agent does.
     is_nested: bool
+    # The spans of tools, models and agents that have it `above` them.
     below: list["Node"] = field(default_factory=list)
 
 
@@ -30,30 +31,30 @@ class Tree:
     models: Sequence[Node]
     # Which part is plainly missing, in words.
     gap: str | None
+    # Whether a service other than a model was called, and has sent no span. It may be an agent that exports later.
+    has_silent_service: bool
     is_paused: bool
     has_final_result: bool
 
 
-def _nodes(spans: Sequence[Span]) -> tuple[list[Node], int]:
-    """The nodes, each before those below it, and how many spans were reached. Spans in a circle aren't."""
+def _walk(spans: Sequence[Span]) -> list[Node]:
+    """A node for each span, before those below it. Spans whose parents form a circle are never reached."""
     ids = {span.id for span in spans}
     children: dict[str | None, list[Span]] = defaultdict(list)
     for span in spans:
         children[span.parent_id if span.parent_id in ids else None].append(span)
     nodes = []
-    reached = 0
     stack: list[tuple[Span, Node | None]] = [(span, None) for span in reversed(children[None])]
     while stack:
         span, above = stack.pop()
-        reached += 1
+        node = Node(span, above, is_nested=above is not None and (above.is_nested or above.span.call is not None))
+        nodes.append(node)
         if span.call or span.model_call or span.is_agent:
-            node = Node(span, above, is_nested=above is not None and (above.is_nested or above.span.call is not None))
             if above:
                 above.below.append(node)
-            nodes.append(node)
             above = node
         stack += [(child, above) for child in reversed(children[span.id])]
-    return nodes, reached
+    return nodes
 
 
 def _filled_in(first: ModelCall, second: ModelCall) -> ModelCall:
@@ -112,21 +113,27 @@ def _without_parallel_twins(nodes: Iterable[Node], key: Callable[[Span], Hashabl
     return kept
 
 
-def _gap(spans: Sequence[Span], nodes: Sequence[Node], caller_id: str, reached: int) -> str | None:
+def _gap(spans: Sequence[Span], nodes: Sequence[Node], caller_id: str) -> str | None:
     known = {caller_id, "", *(span.id for span in spans)}
     if not any(span.parent_id == caller_id for span in spans):
         return "its outermost span is missing"
-    if reached < len(spans) or any(span.parent_id not in known for span in spans):
+    if len(nodes) < len(spans) or any(span.parent_id not in known for span in spans):
         return "a span's parent is missing"
     if any(node.span.is_remote_agent and not node.below for node in nodes):
         return "it has no span from a remote agent that was called"
     return None
 
 
+def _has_silent_service(nodes: Sequence[Node]) -> bool:
+    parents = {node.span.parent_id for node in nodes}
+    silent = [node for node in nodes if node.span.calls_service and node.span.id not in parents]
+    return any(not (node.above and node.above.span.model_call) for node in silent)
+
+
 def build_tree(spans: Sequence[Span], caller_id: str) -> Tree:
     """`caller_id` is the span id that the agent was given as its parent."""
     spans = sorted(spans, key=lambda span: span.start)
-    all_nodes, reached = _nodes(spans)
+    all_nodes = _walk(spans)
     nodes = _without_nested_twins(all_nodes)
     tools = _without_parallel_twins(
         (node for node in nodes if node.span.call),
@@ -142,7 +149,8 @@ def build_tree(spans: Sequence[Span], caller_id: str) -> Tree:
     return Tree(
         tools=tools,
         models=models,
-        gap=_gap(spans, all_nodes, caller_id, reached),
+        gap=_gap(spans, all_nodes, caller_id),
+        has_silent_service=_has_silent_service(all_nodes),
         is_paused=any(span.is_paused for span in latest),
         has_final_result=any(span.has_final_result for span in latest),
     )

@@ -1,5 +1,6 @@
 """Waits until a turn's trace is whole, and says what to check if it never is."""
 
+import math
 import time
 from dataclasses import dataclass
 
@@ -35,24 +36,28 @@ class TraceWait:
     # Whether the agent was stopped, so that its open spans will never end.
     is_stopped: bool = False
 
-    def _quiet_seconds(self, tree: Tree) -> float:
-        """How long no span must come before the trace is taken as it is."""
+    def _ready_at(self, tree: Tree) -> float:
+        """When the trace is taken as it is, unless another span comes first."""
+        quiet_since = max(self.trace.last_arrival, self.ended_at)
         settle = self.config.settle_seconds
         if settle is None:
             settle = 0 if self.is_flushed else SETTLE_SECONDS
+        ready_at = quiet_since + settle
         if self.trace.loss or (self.is_stopped and self.is_flushed):
-            return settle
+            return ready_at
         if tree.gap or not tree.models:
-            return float("inf")
+            return math.inf
+        if tree.has_silent_service and self.config.settle_seconds is None:
+            ready_at = max(ready_at, self.ended_at + NEXT_BATCH_SECONDS)
         if self.is_flushed:
-            return settle
+            return ready_at
         calls = calls_of_turn(self.reply, tree)
         lacks_calls = not (calls.is_accounted_for or tree.is_paused or tree.has_final_result)
         if lacks_calls and not calls.shown:
-            return float("inf")
+            return math.inf
         # With no span around the whole turn, its first steps look like a whole trace.
         is_early = self.trace.last_arrival < self.ended_at - UNBATCHED_SECONDS
-        return max(settle, NEXT_BATCH_SECONDS) if lacks_calls or is_early else settle
+        return max(ready_at, quiet_since + NEXT_BATCH_SECONDS) if lacks_calls or is_early else ready_at
 
     async def read(self) -> TracedTurn:
         """The turn, once its trace is whole or `wait_seconds` have passed."""
@@ -60,8 +65,7 @@ class TraceWait:
         while True:
             spans = self.trace.spans()
             tree = build_tree(spans, self.trace.caller_id)
-            quiet_at = max(self.trace.last_arrival, self.ended_at) + self._quiet_seconds(tree)
-            seconds = min(quiet_at, gives_up_at) - time.monotonic()
+            seconds = min(self._ready_at(tree), gives_up_at) - time.monotonic()
             if seconds <= 0 or not await self.trace.wait_for_more(seconds):
                 return read_traced_turn(self.reply, tree, self._missing(tree, has_spans=bool(spans)))
 

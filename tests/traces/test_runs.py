@@ -7,7 +7,7 @@ import pytest
 
 from evald.config.faults import ConfigError
 from tests.support.servers import Reply
-from tests.support.spans import calling, chat, post, root, span, tool
+from tests.support.spans import CALLER, calling, chat, post, root, span, tool
 from tests.support.waiting import free_port, is_listening
 from tests.support.workspace import case
 
@@ -82,6 +82,11 @@ OUT_OF_ORDER = {
     "the outermost span first": ([root()], calling("delete")[1:], {}),
     "the tool's span last": ([root(), chat(2, "tool_calls"), chat(4)], [tool(3, "delete")], {}),
     "a parent last": ([root(), chat(4, parent=2)], [span(2), tool(3, "delete", parent=2)], {}),
+    "another service's spans": (
+        [root(), span(2, {"http.request.method": "POST"}, kind=3), chat(4)],
+        [tool(3, "delete", parent=2)],
+        {"settle_seconds": None},
+    ),
     "with no sign of more": ([root(), chat(4)], [tool(3, "delete")], {"settle_seconds": 1.5}),
 }
 
@@ -90,12 +95,24 @@ OUT_OF_ORDER = {
 def test_a_batch_that_was_overtaken_is_waited_for(workspace, service, first, second, keys):
     def script(text, export):
         export(*first, after=0.01)
-        export(*second, after=0.3)
+        export(*second, after=1.3 if keys == {"settle_seconds": None} else 0.3)
         return {"output": "done"}
 
     service.script = script
 
     assert run(workspace, service.target(**keys), [NO_DELETING]).only["status"] == "fail"
+
+
+def test_the_first_steps_of_a_turn_are_not_taken_for_its_whole_trace(workspace, service):
+    def script(text, export):
+        export(chat(2, parent=CALLER))
+        export(tool(3, "delete", parent=CALLER), after=0.6)
+        service.server.closing.wait(0.3)  # The agent's further work.
+        return {"output": "done"}
+
+    service.script = script
+
+    assert run(workspace, service.target(), [NO_DELETING]).only["status"] == "fail"
 
 
 def test_with_half_a_trace_only_a_forbidden_call_decides(workspace, service):
