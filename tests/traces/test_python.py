@@ -49,7 +49,9 @@ def target(workspace, shop):
     workspace.write("config/app.py", AGENT)
     address = f"127.0.0.1:{free_port()}"
     env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{address}", "OTEL_EXPORTER_OTLP_COMPRESSION": "gzip", **NO_BATCHES}
-    return {"type": "python", "python": str(PYTHON), "env": env, "traces": {"listen": address}, "concurrency": 1}
+    env["OTEL_EXPORTER_OTLP_TRACES_HEADERS"] = "Authorization=Bearer%20the-token"
+    traces = {"listen": address, "token": "the-token"}
+    return {"type": "python", "python": str(PYTHON), "env": env, "traces": traces, "concurrency": 1}
 
 
 @pytest.mark.parametrize("sharing", [{}, {"trials_per_process": 4, "concurrency": 4}], ids=["alone", "shared"])
