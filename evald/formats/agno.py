@@ -35,6 +35,11 @@ def _agent_steps(reply: dict[str, Any]) -> Iterator[Step]:
 class AgnoFormat(StepFormat):
     """Reads the run of an agent, a team or a workflow, with the calls of its members and steps at any depth."""
 
+    blind_spots = (
+        "Agno drops every finish reason, so a cut-off answer looks whole: check its end with `output.matches`.",
+        "A run leaves out the calls of an agent that a tool runs: make the agent the `object` of a `python` target.",
+    )
+
     def steps(self, reply: dict[str, Any]) -> Iterator[Step]:
         if not any(key in reply for key in ("run_id", "agent_id", "team_id", "workflow_id")):
             raise WrongShape(f"`run_id` is missing; the keys are {preview(list(reply), 120)}")

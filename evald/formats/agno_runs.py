@@ -62,6 +62,8 @@ def _execution(tool: dict[str, Any]) -> ToolCall:
 
 def _own_steps(run: dict[str, Any]) -> Iterator[Step]:
     """`tools` holds the executions. A call that hit a limit or named no known tool is in `messages` alone."""
+    # evald's own hooks add the calls of a try that the run has dropped.
+    yield from map(_execution, mappings(run.get("dropped_tools"), "`dropped_tools`"))
     requests = CallLog()
     # What the model said with its calls, by the place of the first. Its last words are the run's `content`.
     said: dict[int, list[Step]] = {}

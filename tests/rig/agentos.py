@@ -62,11 +62,31 @@ def build(model_url, model_id="scripted-v1", db=None):
     return {a.id: a for a in agents}, {t.id: t for t in teams}
 
 
+def hosted_graphs(model_url):
+    """LangGraph agents behind Agno's adapter."""
+    from agno.agents.langgraph import LangGraphAgent
+    from langchain_openai import ChatOpenAI
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.prebuilt import ToolNode, tools_condition
+
+    tools = [fetch_report, search_news]
+    model = ChatOpenAI(model="scripted-v1", base_url=model_url, api_key="unused", max_retries=0).bind_tools(tools)
+    graph = StateGraph(MessagesState)
+    graph.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
+    graph.add_node("tools", ToolNode(tools, handle_tool_errors=True))
+    graph.add_edge(START, "model").add_conditional_edges("model", tools_condition).add_edge("tools", "model")
+    canned = StateGraph(MessagesState).add_node("reply", lambda _: {"messages": [("ai", "We are closed.")]})
+    canned.add_edge(START, "reply")
+    return [LangGraphAgent(id="graph", graph=graph.compile()), LangGraphAgent(id="canned", graph=canned.compile())]
+
+
 def main():
     import uvicorn
     from agno.db.sqlite import SqliteDb
     from agno.os import AgentOS
+    from agno.os.config import AuthorizationConfig
     from agno.os.settings import AgnoAPISettings
+    from workflows import build as build_workflows
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--port", type=int, required=True)
@@ -74,13 +94,20 @@ def main():
     parser.add_argument("--model-id", default="scripted-v1", help="scripted-v2 stops calling tools")
     parser.add_argument("--db", help="SQLite file (default: a temporary one)")
     parser.add_argument("--key", help="require this bearer token")
+    parser.add_argument("--jwt-key", help="require a JWT that this key signed, and add workflows and LangGraph agents")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         db = SqliteDb(id="rig-db", db_file=args.db or f"{scratch}/rig.db")
         agents, teams = build(args.model_url, args.model_id, db)
+        more = {"agents": list(agents.values())}
+        if args.jwt_key:
+            more["agents"] += hosted_graphs(args.model_url)
+            more["workflows"] = list(build_workflows(args.model_url).values())
+            more["authorization"] = True
+            more["authorization_config"] = AuthorizationConfig(verification_keys=[args.jwt_key], algorithm="HS256")
         server = AgentOS(
             id="rig",
-            agents=list(agents.values()),
+            **more,
             teams=list(teams.values()),
             settings=AgnoAPISettings(os_security_key=args.key),
             telemetry=False,

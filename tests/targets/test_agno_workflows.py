@@ -18,9 +18,10 @@ from evald.subprocesses.child.frameworks import secrets_of, tool_names
 from evald.subprocesses.child.frameworks.agno import AgnoAdapter
 from evald.subprocesses.child.frameworks.base import Prompt
 from tests.evals.test_docs import blocks
+from tests.formats.samples import chat_call, chat_completion, chat_says
 from tests.rig.agentos import make_model
 from tests.rig.workflows import build, no_thirteen
-from tests.support.servers import completion
+from tests.support.servers import Reply, completion, in_turn
 from tests.targets.asking import calls_of
 
 ADAPTER = AgnoAdapter()
@@ -176,6 +177,19 @@ def test_an_agent_that_a_tool_runs_is_seen_or_else_known_to_be_missing(model_url
     assert calls_of(seen) == ["ask:ok", "a/add:ok", "ask_async:ok", "a/factorial:ok"]
     assert (seen.shows_all_calls, seen.usage.total, "6" in seen.output) == (True, 770, True)
     assert (unseen.shows_all_calls, unseen.usage.is_partial) == (False, True)
+
+
+def test_the_calls_of_a_try_that_the_agent_repeated_are_kept(new_server):
+    def wipe():
+        return "wiped"
+
+    wipes = chat_completion(chat_says(None, chat_call(name="wipe", arguments="{}")))
+    model = new_server(in_turn(wipes, Reply(b"down", 503), completion("Done.")))
+    agent = Agent(model=make_model(model.url), tools=[wipe], retries=1, delay_between_retries=0)
+
+    reading = watched(agent, "Hi")
+
+    assert (outcome(reading), calls_of(reading.transcript)) == ("answered", ["wipe:ok"])
 
 
 def test_a_tools_own_hooks_still_run(model_url):

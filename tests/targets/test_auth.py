@@ -66,7 +66,7 @@ class Guarded:
         return self.keys_with(oauth | auth)
 
     def keys_with(self, auth):
-        return {"type": "agentos", "url": self.agent.url, "agent": "a", "auth": auth}
+        return {"type": "agentos", "url": self.agent.url, "team": "a", "auth": auth}
 
 
 @pytest.fixture
@@ -148,7 +148,7 @@ def test_only_a_401_is_sent_again_and_only_once(guarded, status, requests, messa
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
-        (Reply({"error": "invalid_scope"}, 400), 'HTTP 400: {"error": "invalid_scope"}'),
+        (Reply({"error": "invalid_scope"}, 400), "HTTP 400: invalid_scope"),
         (Reply(b"", 404), "HTTP 404"),
         ({"error": "invalid_client", "error_description": "Who?"}, "(invalid_client) Who?"),
         ({"accessToken": "under-another-key"}, "its reply has no `access_token`"),

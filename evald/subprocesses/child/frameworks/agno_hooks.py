@@ -213,7 +213,7 @@ def _add_hooks(agent: Any) -> None:
     agent.pre_hooks = [_before_pre_hooks, *(agent.pre_hooks or ()), _after_pre_hooks]
     agent.post_hooks = [_before_post_hooks, *(agent.post_hooks or ()), _after_post_hooks]
     if _takes_tool_hook(agent):
-        agent.tool_hooks = [*(agent.tool_hooks or ()), _around_tool]
+        agent.tool_hooks = [_around_tool, *(agent.tool_hooks or ())]
 
 
 class _NotingManager:

@@ -1,16 +1,17 @@
 """Adds what Agno's hooks saw to the reply of a run.
 
 It adds keys of evald's own to the `agno` format: `called_by` on the run of an agent that a tool ran,
-and `hidden_calls` and `shows_all_runs` at the top.
+`dropped_tools` on any run, and `hidden_calls` and `shows_all_runs` at the top.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 from ..exceptions import describe_exception
 from ..plain import is_a
-from .agno_hooks import SeenRun, Watch
+from .agno_hooks import SeenCall, SeenRun, Watch
 from .agno_replies import Reply, reply_of, runs_within
 from .recording import STRAY_CALL
 
@@ -36,6 +37,24 @@ def _id_key(run: SeenRun) -> str:
     return "team_id" if is_a(run.agent, "agno", "Team") else "agent_id"
 
 
+def _as_tool(call: SeenCall) -> Reply:
+    return {"tool_name": call.name, "tool_args": call.arguments, "status": call.status}
+
+
+def _dropped_tools(run: SeenRun, reply: Reply) -> list[Reply]:
+    """The calls of a try that failed. With `retries` or a fallback model, a run may keep only its last try."""
+    messages = [message for message in reply.get("messages", ()) if not message["from_history"]]
+    requests = [call for message in messages for call in message["tool_calls"] or ()]
+    shown = Counter(tool["tool_name"] for tool in reply["tools"] or ())
+    shown |= Counter((call.get("function") or {}).get("name") for call in requests)
+    dropped = []
+    for call in reversed(run.calls):
+        shown[call.name] -= 1
+        if shown[call.name] < 0:
+            dropped.append(_as_tool(call))
+    return dropped[::-1]
+
+
 def _unfinished(run: SeenRun) -> Reply:
     """A run that is in no result, and whose model never answered."""
     return {
@@ -43,7 +62,7 @@ def _unfinished(run: SeenRun) -> Reply:
         _id_key(run): run.agent.id,
         "status": "ERROR",
         "content": "its input was refused" if run.guardrail else "it failed, or it waits for a person",
-        "tools": [{"tool_name": call.name, "tool_args": call.arguments, "status": call.status} for call in run.calls],
+        "tools": [_as_tool(call) for call in run.calls],
         "member_responses": [],
     }
 
@@ -110,6 +129,7 @@ class _Merger:
     def merge(self) -> Reply:
         for run in list(self._watch.runs):
             reply = self._replies[run] = self._find(run) or self._add(run)
+            reply["dropped_tools"] = _dropped_tools(run, reply)
             if run.guardrail and reply["status"] == "ERROR":
                 reply["events"] = [{"error_type": run.guardrail}]
         is_workflow = "step_executor_runs" in self._reply
