@@ -47,7 +47,7 @@ class AccuracyEval(JudgedEval):
 
     input: str | Callable[[], str]
     expected_output: str | Callable[[], str]
-    # An Agno Agent, an Upsonic Agent, or a function from the input to a text or a Transcript.
+    # An agent of a supported framework, or a function from the input to a text, a run's result or a Transcript.
     agent: Any = field(default=None, repr=False)
     team: Any = field(default=None, repr=False)
     _: KW_ONLY

@@ -137,11 +137,13 @@ def read_answer(given: Any, argument: str) -> GivenAnswer:
 
 
 def _is_structured(given: Any) -> bool:
+    if adapter_for_result(given):
+        return False
     if isinstance(given, list | tuple):
         return all(isinstance(each, str | int | float) or _is_structured(each) for each in given)
     if isinstance(given, dict):
         return "output" not in given
-    return isinstance(given, BaseModel) and adapter_for_result(given) is None
+    return isinstance(given, BaseModel)
 
 
 def read_output(given: Any) -> GivenAnswer:

@@ -4,16 +4,19 @@ import asyncio
 import inspect
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from evald import redact
 from evald.errors import EvaldError
 from evald.evals.answers import GivenAnswer, read_answer
-from evald.evals.blocking import blocking
+from evald.evals.blocking import blocking, blocking_on_kept_loop
 from evald.evals.errors import WrongType
 from evald.runner.trial_ids import new_session_id
 from evald.subprocesses.child.frameworks import ADAPTERS, adapter_for_agent, secrets_of
 from evald.subprocesses.child.frameworks.base import Prompt
+from evald.subprocesses.child.frameworks.functions import call_watched
+from evald.subprocesses.child.frameworks.watched_cases import watching_adapter
 
 
 def described(error: BaseException) -> str:
@@ -36,11 +39,18 @@ def require_askable(agent: Any, argument: str) -> None:
     redact.register(secrets_of(agent))
 
 
-async def _result_of(agent: Any, input: str) -> Any:
-    if adapter := adapter_for_agent(agent):
-        return await adapter.run(agent, Prompt(input, new_session_id()))
-    result = await asyncio.to_thread(agent, input)
+async def _call_function(function: Any, input: str) -> Any:
+    result = await asyncio.to_thread(function, input)
     return await result if inspect.isawaitable(result) else result
+
+
+async def _result_of(agent: Any, input: str) -> Any:
+    prompt = Prompt(input, new_session_id())
+    if watcher := watching_adapter(agent):
+        return await watcher.run_once(agent, prompt)
+    if adapter := adapter_for_agent(agent):
+        return await adapter.run(agent, prompt)
+    return await call_watched(agent, partial(_call_function, agent, input), None)
 
 
 def _timed(result: Any, began: float) -> GivenAnswer:
@@ -58,6 +68,8 @@ async def ask_async(agent: Any, input: str) -> GivenAnswer:
 
 def ask(agent: Any, input: str) -> GivenAnswer:
     """Ask the agent from sync code, by its framework's own sync method if that is the safer one."""
+    if watching_adapter(agent):
+        return blocking_on_kept_loop(ask_async(agent, input))
     adapter = adapter_for_agent(agent)
     if not (adapter and adapter.has_sync_run):
         return blocking(ask_async(agent, input))

@@ -2,8 +2,10 @@
 
 import asyncio
 import contextvars
+import warnings
 from collections.abc import Awaitable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -24,6 +26,32 @@ def _in_event_loop() -> bool:
     except RuntimeError:
         return False
     return True
+
+
+def _threads_own_loop() -> asyncio.AbstractEventLoop:
+    with warnings.catch_warnings(), suppress(RuntimeError):
+        warnings.simplefilter("ignore", DeprecationWarning)
+        if not (loop := asyncio.get_event_loop()).is_closed():
+            return loop
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    return loop
+
+
+def blocking_on_kept_loop(work: Awaitable[T]) -> T:
+    """As `blocking`, on the loop that the `run_sync` of pydantic-ai and of the Agents SDK use, which stays open.
+
+    A model's client keeps its connections, and they work only on the loop that opened them.
+    """
+    if _in_event_loop():
+        return blocking(work)
+    loop = _threads_own_loop()
+    task = asyncio.ensure_future(work, loop=loop)
+    try:
+        return loop.run_until_complete(task)
+    finally:
+        if task.cancel():  # After Ctrl-C, a teardown may be pending.
+            loop.run_until_complete(asyncio.wait([task]))
 
 
 def blocking(work: Awaitable[T]) -> T:

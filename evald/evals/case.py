@@ -21,9 +21,15 @@ class JudgeMode(StrEnum):
     NUMERIC = "numeric"
 
 
+def _is_watched(agent: Any) -> bool:
+    from evald.subprocesses.child.frameworks.watched_cases import watching_adapter
+
+    return watching_adapter(agent) is not None
+
+
 @dataclass(frozen=True)
 class Case:
-    """One input to an Agno agent or team, and its checks. The fields are Agno's, in Agno's order."""
+    """One input to an agent or a team, and its checks. The fields are Agno's, in Agno's order."""
 
     name: str
     # A text, or an Agno Message.
@@ -52,11 +58,21 @@ class Case:
     knowledge_filters: Any = None
 
     def __post_init__(self) -> None:
+        agent = self.team if self.agent is None else self.agent
         problem = None
         if (self.agent is None) == (self.team is None):
             problem = "needs one of `agent` and `team`, and only one"
-        elif not hasattr(self.team if self.agent is None else self.agent, "arun"):
-            problem = "needs an Agno Agent or Team. Other agents are the `python` target of a suite"
+        elif not (hasattr(agent, "arun") or _is_watched(agent)):
+            problem = (
+                "needs an Agno Agent or Team, or an agent of the OpenAI Agents SDK, pydantic-ai, LangGraph or "
+                "Google ADK. Other agents are the `python` target of a suite"
+            )
+        elif not hasattr(agent, "arun") and (
+            self.metadata or self.knowledge_filters or not isinstance(self.input, str)
+        ):
+            problem = (
+                "has `metadata`, `knowledge_filters` or an `input` that isn't a text, which only Agno's agents take"
+            )
         elif not (isinstance(self.input, str) or hasattr(self.input, "get_content_string")):
             problem = "needs a text or an Agno Message as its `input`"
         elif not (self.criteria or self.expected_tool_calls or self.scorer is not None):
@@ -90,7 +106,7 @@ class CaseResult:
     skipped: bool = False
     # Why there is no verdict, or what went wrong in a hook. A wrong answer is no error.
     error: str | None = None
-    # Agno's run, and the scorer's score.
+    # The framework's own result, and the scorer's score.
     response: Any = field(default=None, repr=False)
     score: Any = None
     status: Literal["pass", "fail", "error", "skipped"] = "error"

@@ -23,7 +23,8 @@ from evald.runner.resources import RunResources
 from evald.runner.trial import TrialRunner
 from evald.runner.trial_ids import new_session_id
 from evald.subprocesses.child.frameworks import secrets_of
-from evald.subprocesses.child.frameworks.agno_cases import agent_of, describe_case, with_defaults
+from evald.subprocesses.child.frameworks.agno_cases import agent_of, with_defaults
+from evald.subprocesses.child.frameworks.watched_cases import describe_any_case
 from evald.subprocesses.process import OnEvent
 from evald.transport.http import HttpClient
 
@@ -35,7 +36,7 @@ class CaseRun:
     """One trial of a `Case`. Making it checks the case, so that a bad one is found before any is run."""
 
     def __init__(self, case: Case, *, default_timeout: float, judge_model: object) -> None:
-        keys = describe_case(case)
+        keys = describe_any_case(case)
         self._fields = with_defaults(case)
         if self._fields.timeout_seconds is None:
             keys["timeout_seconds"] = default_timeout

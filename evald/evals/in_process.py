@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from typing import Any
@@ -13,10 +13,11 @@ from evald.errors import NoVerdict
 from evald.evals.answers import read_answer
 from evald.evals.asking import described, problem_from
 from evald.evals.case import Case, CaseResult
+from evald.formats import reading_of
 from evald.hooks.running import warn_of_false
-from evald.records.transcript import PendingTurn, Transcript
+from evald.records.transcript import PendingTurn, ToolCall, Transcript
 from evald.records.trials import Score, Trial
-from evald.subprocesses.child.frameworks.agno_cases import CaseSteps
+from evald.subprocesses.child.frameworks.watched_cases import WatchedCaseSteps, steps_for
 from evald.targets.base import Target
 from evald.targets.client import Ask, Conversation, TargetClient, TargetContext
 from evald.targets.evals_file import result_fields
@@ -35,11 +36,15 @@ def update_result(result: CaseResult, trial: Trial) -> None:
     result.reason = trial.reason
 
 
+def _calls_seen(steps: WatchedCaseSteps) -> Sequence[ToolCall]:
+    return reading_of("evald", {"output": "…", "tool_calls": list(steps.calls.values())}).transcript.seen_calls
+
+
 class InProcessClient(TargetClient):
     """Runs the steps of one trial of a `Case`, and fills in its `CaseResult` as they go."""
 
     def __init__(self, case: Case, result: CaseResult, on_run_event: Callable[[Any], None] | None) -> None:
-        self._steps = CaseSteps(case)
+        self._steps = steps_for(case)
         self._result = result
         self._on_run_event = on_run_event
         self._is_set_up = False
@@ -77,12 +82,17 @@ class InProcessClient(TargetClient):
 
     async def _say(self, conversation: Conversation, turn: PendingTurn) -> Transcript:
         result = self._result
+        watched = self._steps if isinstance(self._steps, WatchedCaseSteps) else None
         try:
             await self._steps.ask(result.session_id, conversation.on_event, self._on_run_event)
             result.response = self._steps.response
-            answer = read_answer(result.response, "the agent's run")
-        except Exception as error:
-            raise NoVerdict(problem_from(error)) from None
+            answer = read_answer(watched.run if watched else result.response, "the agent's run")
+        except BaseException as error:
+            if watched:
+                turn.seen_calls.extend(_calls_seen(watched))
+            if isinstance(error, Exception):
+                raise NoVerdict(problem_from(error)) from None
+            raise
         result.output = answer.transcript.output
         result.tools_called = tuple(call.name for call in answer.transcript.tool_calls or ())
         if answer.problem:

@@ -7,13 +7,14 @@ from typing import Any, TypedDict, Unpack
 
 from evald.config.selection import CaseFilter
 from evald.evals.base import check_db, run_id_of
-from evald.evals.blocking import blocking
+from evald.evals.blocking import blocking, blocking_on_kept_loop
 from evald.evals.case import DEFAULT_TIMEOUT_SECONDS, Case, CaseResult, SuiteResult
 from evald.evals.case_run import CaseRun
 from evald.evals.errors import WrongType
 from evald.fields import NameList, plain_name
 from evald.report.observer import Observer
-from evald.subprocesses.child.frameworks.agno_cases import is_case, with_defaults
+from evald.subprocesses.child.frameworks.agno_cases import agent_of, is_case, with_defaults
+from evald.subprocesses.child.frameworks.watched_cases import watching_adapter
 from evald.transport.http import HttpClient
 
 SUITE_NAME = "cases"
@@ -101,4 +102,5 @@ async def arun_cases(
 
 def run_cases(cases: Sequence[Case], **options: Unpack[SuiteOptions]) -> SuiteResult:
     """The sync form of `arun_cases`, with the same arguments."""
-    return blocking(arun_cases(cases, **options))
+    is_watched = any(watching_adapter(agent_of(each.case)) for each in labelled(cases))
+    return (blocking_on_kept_loop if is_watched else blocking)(arun_cases(cases, **options))

@@ -16,6 +16,7 @@ from .forks import end_if_forked
 from .frameworks.base import Emit, Prompt
 from .frameworks.functions import call_watched
 from .frameworks.watching import WatchedRun
+from .kinds import doubt_about, why_not_askable, why_not_callable
 from .loading import named_arguments
 
 
@@ -62,8 +63,7 @@ class LoadedTarget:
         """`share` says whether it is asked by several trials at once. None leaves that to its framework's adapter."""
         self._adapter = frameworks.adapter_for_agent(loaded)
         if self._adapter is None and not callable(loaded):
-            kinds = ", or ".join(adapter.agents_in_words for adapter in frameworks.ADAPTERS)
-            raise TypeError(f"it is a {type(loaded).__name__}, not a function, {kinds}")
+            raise TypeError(why_not_callable(loaded))
         self._loaded = loaded
         by_default = self._adapter is not None and self._adapter.can_share_process(loaded)
         self.is_shared = by_default if share is None else share
@@ -75,6 +75,8 @@ class LoadedTarget:
             prompt = Prompt(input, session_id, user_id, context, report_call=lambda call: emit({"call": call}))
             result = self._adapter.run(self._loaded, prompt, emit if stream else None)
         else:
+            if problem := why_not_askable(self._loaded):
+                raise TypeError(f"the target's `object` can't be asked: {problem}")
             offered = {"session_id": session_id, "context": context}
             after_input = list(inspect.signature(self._loaded).parameters)[1:]
             call = partial(self._loaded, input, **{name: offered[name] for name in after_input if name in offered})
@@ -92,6 +94,10 @@ class LoadedTarget:
         """Call it as a hook, with the facts that it names. Of its result, only False is passed on."""
         result = self._loaded(**named_arguments(self._loaded, facts))
         return _if_false_later(result) if inspect.isawaitable(result) else _if_false(result)
+
+    def doubt(self) -> str | None:
+        """Why it is unlikely to be meant as a target, if it is."""
+        return None if self._adapter else doubt_about(self._loaded)
 
     def tool_names(self) -> list[str] | None:
         """Its tools, if it can list them."""

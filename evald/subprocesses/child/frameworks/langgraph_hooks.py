@@ -88,7 +88,7 @@ class _Listener(BaseCallbackHandler):
         if place is None:
             return
         recording = place.recording
-        message = getattr(response.generations[0][0], "message", None)
+        message: Any = getattr(response.generations[0][0], "message", None)
         if not is_message(message, "AIMessage"):
             recording.count(None, None)
             return
@@ -130,7 +130,7 @@ class _Listener(BaseCallbackHandler):
     def _leave(self, *outcome: Any, run_id: Any, **details: Any) -> None:
         self._places.pop(run_id, None)
 
-    on_chain_end = on_chain_error = on_llm_error = on_retriever_end = on_retriever_error = _leave  # type: ignore[assignment]
+    on_chain_end = on_chain_error = on_llm_error = on_retriever_end = on_retriever_error = _leave
 
 
 @functools.cache

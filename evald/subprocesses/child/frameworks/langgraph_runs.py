@@ -73,9 +73,9 @@ def _paused_reply(interrupts: list[Any], recording: Recording) -> dict[str, Any]
     values = [getattr(interrupt, "value", interrupt) for interrupt in interrupts]
     # LangChain's approval middleware names the calls that wait. Any other pause holds up all of them.
     requests = [each for value in values if isinstance(value, dict) for each in value.get("action_requests") or ()]
-    for call in recording.calls:
-        if call.is_waiting and not requests:
-            recording.finish(call, "paused")
+    for waiting in recording.calls:
+        if waiting.is_waiting and not requests:
+            recording.finish(waiting, "paused")
     for request in requests:
         call = next((each for each in recording.calls if each.is_waiting and each.name == request["name"]), None)
         if call is None:

@@ -136,6 +136,13 @@ class WatchingAdapter(Adapter):
         finally:
             session.is_new = False
 
+    async def run_once(self, agent: Any, prompt: Prompt, emit: Emit | None = None) -> WatchedRun:
+        """Run a conversation of one turn."""
+        try:
+            return await self.run(agent, prompt, emit)
+        finally:
+            self.end_session(agent, prompt.session_id)
+
     def _listen_or_explain(self, agent: Any) -> None:
         try:
             self.listen(agent)
