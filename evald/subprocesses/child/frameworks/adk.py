@@ -41,6 +41,14 @@ def _events_of_last_turn(result: Any) -> list[Any]:
     return events[inputs[-1] :] if inputs else events
 
 
+def _read_unwatched(events: list[Any], recording: Recording) -> None:
+    for event in events:
+        read_event(event, recording, None)
+        is_models = event.content and event.content.role == "model"
+        if not event.partial and (event.usage_metadata or is_models):
+            count_tokens(event, recording)
+
+
 class AdkAdapter(WatchingAdapter):
     """Runs an agent, a workflow, an `App` or a `Runner` of Google ADK, and reads the events of a run."""
 
@@ -87,10 +95,8 @@ class AdkAdapter(WatchingAdapter):
     def read(self, result: Any, recording: Recording) -> dict[str, Any]:
         events = _events_of_last_turn(result)
         if "adk" not in recording.runs:
-            for event in events:
-                read_event(event, recording, None)
-                if event.usage_metadata and not event.partial:
-                    count_tokens(event, recording)
+            with recording.reading_unwatched_run():
+                _read_unwatched(events, recording)
             if is_adk(result, "Event"):
                 recording.hide(ONE_EVENT)
         return reply_for(events, recording)

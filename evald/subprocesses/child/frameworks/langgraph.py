@@ -8,7 +8,7 @@ from typing import Any
 
 from ..plain import is_a, to_plain
 from .base import Prompt
-from .contexts import context_as, context_values
+from .contexts import Context, context_as, context_values, field_names
 from .langgraph_messages import is_message, text_of, unanswered_requests
 from .langgraph_runs import GraphRun, reply_for, run_graph
 from .langgraph_state import first_state, input_keys, messages_in
@@ -57,6 +57,14 @@ def _new_messages(messages: list[Any], known: list[Any], input_id: str) -> list[
     # The graph has dropped the input, or it went to an interrupt.
     known_ids = {message.id for message in known} - {None}
     return [message for message in messages if message.id not in known_ids and message not in known]
+
+
+def _context_for(graph: Any, prompt: Prompt) -> Any:
+    schema = graph.context_schema
+    context = context_as(schema, prompt)
+    # The case gives none of the schema's fields, and LangGraph would try to make one of the dict.
+    is_unfit = isinstance(context, Context) and field_names(schema) and not issubclass(schema, dict)
+    return None if is_unfit else context
 
 
 def _next_input(graph: Any, prompt: Prompt, session: Session, input_id: str) -> Any:
@@ -108,8 +116,8 @@ class LangGraphAdapter(WatchingAdapter):
 
     async def run_turn(self, agent: Any, prompt: Prompt, session: Session, recording: Recording) -> WatchedRun:
         recording.has_own_code = _has_own_nodes(agent)
-        if session.is_new and agent.context_schema:
-            session.context = context_as(agent.context_schema, prompt)
+        if session.is_new:
+            session.context = _context_for(agent, prompt)
         # Some of `configurable` steers the checkpointer, and a case must not reach another's thread.
         values = {key: value for key, value in context_values(prompt).items() if not key.startswith("checkpoint")}
         config = {"configurable": {**values, "thread_id": prompt.session_id}}
@@ -129,6 +137,8 @@ class LangGraphAdapter(WatchingAdapter):
     def read(self, result: Any, recording: Recording) -> dict[str, Any]:
         state = _state_of(result)
         messages = _after_last_input(messages_in(state))
+        # A graph that was resumed got no new input.
+        messages = [each for each in messages[:-1] if each.id not in (recording.old_messages or ())] + messages[-1:]
         return reply_for(GraphRun(state, messages, interrupts=state.get("__interrupt__") or None), recording)
 
     def reply_of(self, result: Any) -> dict[str, Any]:

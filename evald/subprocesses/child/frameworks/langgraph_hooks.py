@@ -71,6 +71,10 @@ class _Listener(BaseCallbackHandler):
         if place and details.get("parent_run_id") is None:
             place.recording.runs.add("langgraph")
             place.recording.leader = place.recording.leader or details.get("name")
+        elif place and place.recording.old_messages is None and isinstance(inputs, dict):
+            messages = inputs.get("messages")
+            if isinstance(messages, list) and all(map(is_message, messages)):
+                place.recording.old_messages = {message.id for message in messages} - {None}
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: Any, **details: Any) -> None:
         if place := self._enter(run_id, details.get("parent_run_id")):

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..plain import to_plain
 from .langgraph_messages import TurnMessages, is_message, requests_in, stop_reason, text_of
-from .langgraph_state import answer_in
+from .langgraph_state import ANSWER_KEYS, answer_in
 from .recording import Recording
 from .watching import paused
 
@@ -90,9 +90,11 @@ def _paused_reply(interrupts: list[Any], recording: Recording) -> dict[str, Any]
 def _answer(run: GraphRun, last: Any, structured: Any) -> Any:
     if is_message(last, "AIMessage") and not requests_in(last):
         return text_of(last) if structured is None or text_of(last).strip() else structured
-    if is_message(last, "ToolMessage") and last.status == "success":  # As a tool with `return_direct` ends it.
-        return last.content if structured is None else structured
-    if last is None and (run.written - {"messages"} or not isinstance(run.state, dict)):
+    has_answer_key = not run.written.isdisjoint(ANSWER_KEYS)
+    if is_message(last, "ToolMessage") and last.status == "success" and not has_answer_key:
+        return last.content if structured is None else structured  # As a tool with `return_direct` ends it.
+    has_other_value = bool(run.written - {"messages"}) or not isinstance(run.state, dict)
+    if has_answer_key or (last is None and has_other_value):
         return answer_in(run.state, run.written, has_output_schema=run.has_output_schema)
     return None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import sys
 from typing import Any, get_args
@@ -103,7 +104,8 @@ class OpenAIAgentsAdapter(WatchingAdapter):
         return WatchedRun(result, self.read(result, recording))
 
     def read(self, result: Any, recording: Recording) -> dict[str, Any]:
-        RunItems(result, recording).read()
+        with contextlib.nullcontext() if "agents" in recording.runs else recording.reading_unwatched_run():
+            RunItems(result, recording).read()
         _count_unseen_model_calls(result, recording)
         model = result.last_agent.model
         name = getattr(model, "model", model)

@@ -48,9 +48,11 @@ class _Listener(TracingProcessor):
 
     def users_processors(self) -> list[Any]:
         """Those that listen. The SDK's default one is left out, as it uploads to OpenAI."""
-        if self._users_provider.is_disabled():
+        try:
+            processors = () if self._users_provider.is_disabled() else self._users_provider.get_processors()
+        except (AttributeError, NotImplementedError):  # An older provider, or the user's own, doesn't tell.
             return []
-        return [each for each in self._users_provider.get_processors() if each is not default_processor()]
+        return [each for each in processors if each is not default_processor()]
 
     def _pass_on(self, event: str, item: Any, *details: Any) -> None:
         if self.disabled.isdisjoint((item.trace_id, getattr(item, "span_id", None))):

@@ -117,7 +117,8 @@ class PydanticAIAdapter(WatchingAdapter):
     def read(self, result: Any, recording: Recording) -> dict[str, Any]:
         messages = result.new_messages()
         if result.run_id not in recording.runs:
-            _read_unwatched(messages, recording)
+            with recording.reading_unwatched_run():
+                _read_unwatched(messages, recording)
             if recording.framework and recording.calls:
                 recording.hide(UNSEEN_RUN)
         elif messages and messages[-1].kind == "request":
@@ -154,7 +155,9 @@ class PydanticAIAdapter(WatchingAdapter):
             return None
         capabilities: list[Any] = []
         agent.root_capability.apply(capabilities.append)
-        if any(capability.get_native_tools() for capability in capabilities):
+        hosted = [tool for capability in capabilities for tool in capability.get_native_tools()]
+        # Every agent has the search for tools.
+        if any(getattr(tool, "kind", None) != "tool_search" for tool in hosted):
             return None
         return [name for toolset in agent.toolsets for name in toolset.tools]
 

@@ -76,6 +76,8 @@ class Recording:
         self.model: str | None = None
         # The text and the stop reason of the latest model call that no tool made.
         self.last_said: tuple[str, str | None] = ("", None)
+        # The ids of the messages that a graph began the turn with.
+        self.old_messages: set[Any] | None = None
         self.hidden_calls: str | None = None
         # The framework of the target, if that is an agent. An agent of any other is a sub-agent.
         self.framework: str | None = None
@@ -85,6 +87,8 @@ class Recording:
         self.runs: set[Any] = set()
         # Whether the user's code runs outside tools too, as in a function or in a graph's own nodes.
         self.has_own_code = False
+        # How many calls ran outside every turn, in a thread that this one may have started.
+        self.stray_calls = 0
 
     @contextlib.contextmanager
     def under_way(self) -> Iterator[Recording]:
@@ -186,8 +190,17 @@ class Recording:
         """Note why there may be more calls than were seen."""
         self.hidden_calls = self.hidden_calls or reason
 
+    @contextlib.contextmanager
+    def reading_unwatched_run(self) -> Iterator[None]:
+        """The calls that are noted in here come from a result. If it ran in a plain thread, they were the strays."""
+        known = len(self.calls)
+        yield
+        self.stray_calls -= len(self.calls) - known
+
     def reply(self, output: Any, **ending: Any) -> dict[str, Any]:
         """The turn as a reply. `ending` has any of `status`, `ends`, `end_reason` and `finish_reason`."""
+        if self.stray_calls > 0:
+            self.hide(STRAY_CALL)
         running = next((call for call in self.calls if call.is_running), None)
         if running and not ending.get("status"):
             self.hide(f"{running.name} was still running when the agent answered")
@@ -221,4 +234,4 @@ def note_stray_call() -> None:
     """A tool ran outside every turn, as in a plain thread. Any turn that may have started that thread is told."""
     for recording in list(_under_way):
         if recording.has_own_code or any(call.is_running for call in list(recording.calls)):
-            recording.hide(STRAY_CALL)
+            recording.stray_calls += 1
