@@ -6,13 +6,12 @@ from typing import Any
 
 from evald.errors import NoVerdict
 from evald.formats.a2a_tasks import WORKING_STATES, Task, parts_of, unwrapped
-from evald.formats.calls import arguments_in, requested_call, tool_result
 from evald.formats.endings import failure_steps
 from evald.formats.events import StreamReader
 from evald.formats.protocol import Dialogue, ProtocolFormat
 from evald.formats.run_errors import run_failure
-from evald.formats.shapes import WrongShape, as_text, mapping, optional_mapping
-from evald.formats.steps import Answer, End, Failure, HiddenCalls, ModelMessage, NoAnswer, Step, Text, Thought
+from evald.formats.shapes import WrongShape, as_text, optional_mapping
+from evald.formats.steps import Answer, End, Failure, HiddenCalls, ModelMessage, NoAnswer, Step, Text
 from evald.records.transcript import PendingTurn, Transcript
 from evald.redact import one_line, preview
 from evald.transport.streams import Event, EventStream
@@ -22,32 +21,14 @@ NO_CALLS = HiddenCalls("A2A has no place for tool calls", is_by_design=True)
 VERSION_ERRORS = (-32600, -32601, -32009)
 
 
-def _call_step(part: dict[str, Any]) -> Step | None:
-    """Google's ADK passes on its calls and their results as parts with data."""
-    kind = optional_mapping(part.get("metadata"), "a part's `metadata`").get("adk_type")
-    if kind not in ("function_call", "function_response"):
-        return None
-    data = mapping(part.get("data"), "a part's `data`")
-    if kind == "function_call":
-        return requested_call(data, data.get("name"), arguments_in(data), data.get("id"))
-    return tool_result(data, data.get("id"), data.get("response"))
-
-
-def _other_steps(parts: Iterable[dict[str, Any]]) -> Iterator[Step]:
-    for part in parts:
-        if step := _call_step(part):
-            yield step
-        elif _is_thought(part):
-            yield Thought(as_text(part.get("text")))
-
-
-def _is_thought(part: dict[str, Any]) -> bool:
-    return bool(optional_mapping(part.get("metadata"), "a part's `metadata`").get("adk_thought"))
+def _metadata(part: dict[str, Any]) -> dict[str, Any]:
+    return optional_mapping(part.get("metadata"), "a part's `metadata`")
 
 
 def _said(parts: Iterable[dict[str, Any]]) -> str:
     """The text of the parts, with data as JSON. Files have none."""
-    shown = [part for part in parts if not (_call_step(part) or _is_thought(part))]
+    # Google's ADK passes on its thoughts and calls too. A call that raised or waits looks clean there, so none is read.
+    shown = [part for part in parts if not any(_metadata(part).get(key) for key in ("adk_thought", "adk_type"))]
     return "".join(as_text(part.get("text", part.get("data"))) for part in shown)
 
 
@@ -68,8 +49,6 @@ def _task_steps(task: Task) -> Iterator[Step]:
     messages = [parts_of(message) for message in task.earlier_messages]
     status = parts_of(task.status_message or {})
     yield NO_CALLS
-    for parts in (*messages, *task.artifacts.values(), status):
-        yield from _other_steps(parts)
     work = "\n\n".join(filter(None, map(_said, task.artifacts.values())))
     # The artifacts are the work of a completed task. Any other has its question or its reason in the status.
     last = [_said(status), work] if task.state == "completed" else [work, _said(status)]

@@ -41,6 +41,7 @@ def _pause(run: RunEvents, interrupts: list[dict[str, Any]]) -> End:
 def _closing_steps(run: RunEvents, finished: dict[str, Any]) -> Iterator[Step]:
     yield from failure_steps(finished)
     yield from stop_steps(finished)
+    yield from run.raw_events.stops
     outcome = finished.get("outcome") or "success"
     # In the draft of interrupts, the outcome was a word with one `interrupt` beside it.
     outcome = (
@@ -65,9 +66,10 @@ class AgUiFormat(EventProtocol):
     """Speaks as an AG-UI client does, which sends the whole conversation with each run."""
 
     blind_spots = (
-        "An answer that the model cut off looks whole: use `traces`.",
+        "An answer that the model cut off looks whole, except on LangGraph: use `traces`.",
         "The calls of an agent that a tool runs, and those that the server hides, leave no sign: use `traces`.",
         "A tool that raised looks clean unless the server marks it: use `traces` or `tool_error_matches`.",
+        "A server that sends no interrupt shows a wait for approval only as a call with no result: upgrade it.",
         "Tokens and the model are seen only if the server puts `usage` in `RUN_FINISHED`: otherwise use `traces`.",
     )
 

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from evald.formats.calls import STATUS_WORDS, tool_result
+from evald.formats.ag_ui_marks import RawEvents, label_of, mark_outcome
+from evald.formats.calls import tool_result
 from evald.formats.run_errors import run_failure
-from evald.formats.shapes import as_text, json_in, mappings
+from evald.formats.shapes import as_text, mappings
 from evald.formats.steps import End, Failure
 from evald.formats.streamed_turn import StreamedCall, StreamedTurn, error_step
 
@@ -15,24 +16,12 @@ IGNORED_EVENTS = (
 )
 
 
-def _inside(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def mark_outcome(call: StreamedCall, encrypted_value: Any) -> None:
-    """A result has no field for an error, so pydantic-ai puts its outcome where reasoning would be."""
-    if outcome := _inside(json_in(encrypted_value), "pydantic_ai", "outcome"):
-        status = STATUS_WORDS.get(as_text(outcome), "error")
-        call.status = call.status if status == "ok" else status
-
-
 class RunEvents:
     """What the events of one stream have said so far."""
 
     def __init__(self) -> None:
         self.turn = StreamedTurn()
+        self.raw_events = RawEvents(self.turn)
         self.errors: list[End | Failure] = []
         # The `RUN_FINISHED` event, unless another run has started since.
         self.finished: dict[str, Any] | None = None
@@ -52,6 +41,7 @@ class RunEvents:
 
     def take(self, kind: str, event: dict[str, Any]) -> bool:
         """Add an event. Returns whether the protocol has it."""
+        self.raw_events.take(event.get("event" if kind == "RAW" else "rawEvent"))
         if kind in ("TEXT_MESSAGE_START", "TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_CHUNK"):
             self._take_text(kind, event)
         elif kind in ("TOOL_CALL_START", "TOOL_CALL_ARGS", "TOOL_CALL_CHUNK"):
@@ -79,12 +69,7 @@ class RunEvents:
         elif kind == "CUSTOM" and event.get("name") == "on_interrupt":
             self.older_interrupts.append({"message": event.get("value")})
         elif kind in ("CUSTOM", "RAW", "ACTIVITY_SNAPSHOT"):
-            labels = (
-                event.get("name"),
-                event.get("activityType"),
-                *(_inside(event, "event", k) for k in ("event", "type")),
-            )
-            self.turn.add_own_event(as_text(next(filter(None, labels), kind)), event)
+            self.turn.add_own_event(label_of(event), event)
         else:
             return kind in IGNORED_EVENTS
         return True
@@ -115,10 +100,8 @@ class RunEvents:
         self.turn.call(call_id).pieces.append(as_text(event.get("delta")))
 
     def _take_result(self, event: dict[str, Any]) -> None:
-        # LangGraph's adapter passes on the tool's message, which has a status.
-        has_failed = _inside(event, "rawEvent", "data", "output", "status") == "error"
         marks = event["metadata"] | event if isinstance(event.get("metadata"), dict) else event
-        result = tool_result(marks, event.get("toolCallId"), event.get("content"), has_failed=has_failed)
+        result = tool_result(marks, event.get("toolCallId"), event.get("content"))
         if call := self.turn.add_result(result):
             call.result_id = as_text(event.get("messageId"))
             self._calls_by_result[call.result_id] = call

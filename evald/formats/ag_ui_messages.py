@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from evald.formats.ag_ui_events import RunEvents, mark_outcome
+from evald.formats.ag_ui_events import RunEvents
+from evald.formats.ag_ui_marks import mark_outcome
 from evald.formats.calls import arguments_in, tool_result
 from evald.formats.history import holds_input
 from evald.formats.shapes import as_text, content_text, mapping, mappings, text
@@ -40,7 +41,7 @@ def _snapshot_entries(run: RunEvents, messages: Sequence[dict[str, Any]]) -> Ite
                 name = text(function.get("name"), "a tool call's name")
                 call = StreamedCall(as_text(item.get("id")), name, member=run.member_of(message), message_id=message_id)
                 call = run.turn.calls.setdefault(call.id, call)
-                call.pieces = call.pieces if any(call.pieces) else [as_text(arguments_in(function))]
+                call.repair_arguments(arguments_in(function))
                 yield call
         elif message.get("role") == "tool":
             result = tool_result(message, message.get("toolCallId"), message.get("content"))

@@ -8,7 +8,7 @@ from typing import Any
 from evald.formats.calls import tool_call
 from evald.formats.endings import STOP_REASONS
 from evald.formats.run_errors import run_failure
-from evald.formats.shapes import WrongShape, as_text, text
+from evald.formats.shapes import WrongShape, as_text, json_in, text
 from evald.formats.steps import End, Failure, HiddenCalls, ModelMessage, Result, Step, Text, Thought
 from evald.records.transcript import CallStatus, ToolCall
 from evald.redact import one_line
@@ -17,6 +17,11 @@ from evald.redact import one_line
 ABOUT_A_CALL = re.compile(r"tool(?!.availability)|function.?call", re.IGNORECASE)
 # How pydantic-ai's adapters pass on a provider's refusal.
 REFUSAL_MESSAGE = "Content filter triggered"
+# The codes of a block: a provider's stop reasons, and Agno's guardrails.
+BLOCK_CODES = {
+    *(reason for reason, ending in STOP_REASONS.items() if ending == "blocked"),
+    *("input_check_error", "output_check_error"),
+}
 
 
 @dataclass(slots=True, eq=False)
@@ -56,6 +61,11 @@ class StreamedCall:
         self.result = result.content
         if self.status not in ("error", "refused"):
             self.status = result.status
+
+    def repair_arguments(self, arguments: Any) -> None:
+        """Take these arguments unless the streamed ones are whole. LangGraph's adapter can drop their first piece."""
+        if arguments is not None and not isinstance(json_in("".join(self.pieces)), dict):
+            self.pieces = [as_text(arguments)]
 
     def as_call(self) -> ToolCall:
         call = tool_call(self.name, "".join(self.pieces), self.status, id=self.id, result=self.result)
@@ -139,8 +149,8 @@ class StreamedTurn:
 
 
 def error_step(message: Any, code: Any = None) -> End | Failure:
-    """What a stream's error means. These protocols have no other way to say that the provider refused."""
+    """What a stream's error means. These protocols have no other way to report a block."""
     words = as_text(message) or "it gave no reason"
-    if STOP_REASONS.get(as_text(code).lower().replace("-", "_")) == "blocked" or words.startswith(REFUSAL_MESSAGE):
+    if as_text(code).lower().replace("-", "_") in BLOCK_CODES or words.startswith(REFUSAL_MESSAGE):
         return End("blocked", f"the run was blocked: {one_line(words, 200)}", is_error=True)
     return run_failure(f"{words} (code {as_text(code)})" if code else words)

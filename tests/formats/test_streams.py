@@ -124,6 +124,10 @@ FAILED_RESULT = {"id": "result-c1", "role": "tool", "toolCallId": "c1", "content
 OUTCOME = json.dumps({"pydantic_ai": {"outcome": "failed"}})
 
 
+def raw(kind, **keys):
+    return {"type": "RAW", "event": {"event": kind, **keys}}
+
+
 def snapshot(*messages):
     return {"type": "MESSAGES_SNAPSHOT", "messages": list(messages)}
 
@@ -133,18 +137,28 @@ def snapshot(*messages):
     [
         [{"type": "REASONING_ENCRYPTED_VALUE", "entityId": "result-c1", "encryptedValue": OUTCOME}],
         [snapshot(*s.AG_UI_MESSAGES[:2], FAILED_RESULT)],
-        [s.ag_ui_result() | {"rawEvent": {"data": {"output": {"status": "error"}}}}],
+        [raw("on_tool_end", data={"output": {"tool_call_id": "c1", "status": "error"}})],
+        [raw("on_tool_error", data={"tool_call_id": "c1"})],
+        [raw("ToolCallError", tool={"tool_call_id": "c1"})],
         [
             {"type": "SUBAGENT_STARTED", "subagentRunId": "s", "name": "clerk", "parentToolCallId": "c1"},
             {"type": "SUBAGENT_ERROR", "subagentRunId": "s", "message": "boom"},
         ],
     ],
-    ids=["pydantic-ai", "snapshot", "LangGraph", "sub-agent"],
+    ids=["pydantic-ai", "snapshot", "LangGraph's status", "LangGraph's error", "Agno", "sub-agent"],
 )
 def test_each_mark_of_a_failed_ag_ui_call_counts(marks):
     transcript = read("ag_ui", *s.ag_ui_call(), s.ag_ui_result(), *marks, *s.ag_ui_says("Done."), FINISHED)
 
     assert (calls_of(transcript), transcript.output) == (["factorial:error"], "Done.")
+
+
+def test_arguments_that_lost_a_piece_are_taken_from_the_snapshot():
+    start, _, *rest = s.ag_ui_call()
+
+    (call,) = read("ag_ui", start, *rest, snapshot(*s.AG_UI_MESSAGES), FINISHED).tool_calls
+
+    assert (call.arguments, call.status) == ({"n": 10}, "ok")
 
 
 def test_ag_ui_chunks_go_on_without_ids_and_a_sub_agent_is_a_member():
@@ -202,6 +216,7 @@ def test_an_ag_ui_run_has_the_ending_that_it_reports(ending, ends, statuses):
 
 AG_UI_TEXT = s.ag_ui_says("Free")
 VERCEL_TEXT = s.vercel_says("Free")
+CUT_OFF = {"response_metadata": {"finish_reason": "length"}}
 FINISH = {"type": "finish"}
 
 
@@ -214,6 +229,7 @@ FINISH = {"type": "finish"}
         ("ag_ui", [*AG_UI_TEXT, FINISHED, {"type": "RUN_STARTED"}], "broke off", True),
         ("ag_ui", [*AG_UI_TEXT, {"type": "SUBAGENT_ERROR", "message": "boom"}, FINISHED], "boom", False),
         ("ag_ui", [*AG_UI_TEXT, '{"type": "TOOL_CALL_ST', FINISHED], "isn't valid JSON", False),
+        ("ag_ui", [*AG_UI_TEXT, raw("on_chat_model_end", data={"output": CUT_OFF}), FINISHED], "length", False),
         ("vercel", [*VERCEL_TEXT, {"type": "abort"}], "aborted", False),
         ("vercel", [*VERCEL_TEXT, {"type": "error", "errorText": "boom"}, FINISH], "boom", False),
         ("vercel", [*VERCEL_TEXT, FINISH | {"finishReason": "length"}, FINISH], "length", False),

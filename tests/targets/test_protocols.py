@@ -11,7 +11,7 @@ from tests.formats.exchanges import WIRE_EXCHANGES
 from tests.support.needs import ROOT
 from tests.support.servers import Reply, answer, in_turn
 from tests.support.workspace import case
-from tests.targets.asking import ask, calls_of
+from tests.targets.asking import ask
 from tests.targets.streams import sse
 
 
@@ -145,14 +145,14 @@ def test_a_server_of_0_3_is_asked_again_in_its_own_version(new_server):
     assert server.requests[1].json["params"]["message"]["parts"] == [{"kind": "text", "text": "hi"}]
 
 
-def test_the_calls_that_adk_passes_on_are_seen_and_are_not_the_answer(new_server):
+def test_the_calls_that_adk_passes_on_are_neither_trusted_nor_the_answer(new_server):
     call = {"data": {"id": "1", "name": "refund", "args": {}}, "metadata": {"adk_type": "function_call"}}
     response = {"data": {"id": "1", "name": "refund", "response": {}}, "metadata": {"adk_type": "function_response"}}
     reply = result({"message": {"role": "ROLE_AGENT", "parts": [call, response, {"text": "Done."}]}})
 
     transcript = ask(http(new_server(reply), "a2a"), "hi")
 
-    assert (transcript.output, calls_of(transcript), transcript.shows_all_calls) == ("Done.", ["refund:ok"], False)
+    assert (transcript.output, transcript.tool_calls) == ("Done.", None)
 
 
 def test_a_question_that_the_next_turn_answers_is_no_pause(workspace, new_server):
