@@ -41,11 +41,12 @@ class Extract(ConfigModel):
 
     def blind_spots(self) -> tuple[str, ...]:
         """What these paths can't show, and the cure: one sentence for each."""
-        no_calls = (
-            "Tool calls can't be seen, so a tool check is an error: add `tool_calls` to `extract`, or use `traces`."
-        )
-        cut_off = "An answer that the model cut off looks whole unless the reply has a `finish_reason`: use `traces`."
-        return (cut_off,) if self.tool_calls else (no_calls, cut_off)
+        spots = ["An answer that the model cut off looks whole unless the reply has a `finish_reason`: use `traces`."]
+        if not self.tool_calls:
+            spots.append("Tool calls can't be seen, so a tool check is an error: set `extract.tool_calls` or `traces`.")
+        if not self.done:
+            spots.append("If the reply is a stream, one that ends early but cleanly looks whole: set `extract.done`.")
+        return tuple(spots)
 
     def find(self, key: str, value: Any) -> Any:
         """What the path under one of its keys finds in a value. None if it is unset."""

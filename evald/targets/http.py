@@ -1,12 +1,15 @@
 """The `http` target."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, Any, Self
+from functools import partial
+from typing import Annotated, Any, Self, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from evald.concurrency import uninterrupted
 from evald.errors import NoVerdict, Refused
 from evald.fields import Headers, InvalidValue
 from evald.formats import FORMATS, reading_of
@@ -22,12 +25,16 @@ from evald.targets.identity import same_server
 from evald.targets.protocol_client import ProtocolClient, Session, dialogue_of
 from evald.targets.templates import PLACEHOLDER, check_placeholders, fill_body, fill_header, fill_url, merged
 from evald.targets.traceable import TraceableTarget
-from evald.transport.streams import ReplyParser
+from evald.transport.streams import EventStream, ReplyParser
 
 # Between two requests for a task that is still working.
 POLL_SECONDS = 0.25
 BAD_REQUEST = (400, 415, 422)
+# Past these, parsing or reading takes long enough to be worth a thread.
+MANY_BYTES = 2**20
+MANY_EVENTS = 5000
 
+T = TypeVar("T")
 Template = AfterValidator(check_placeholders)
 
 
@@ -38,6 +45,10 @@ def _messages(turn: PendingTurn) -> list[dict[str, str]]:
         messages.append({"role": "user", "content": earlier.input or ""})
         messages.append({"role": "assistant", "content": "\n\n".join(filter(None, earlier.shown_texts))})
     return [*messages, {"role": "user", "content": turn.input}]
+
+
+async def _run(work: Callable[[], T], *, is_slow: bool) -> T:
+    return await uninterrupted(asyncio.to_thread(work)) if is_slow else work()
 
 
 def _with_defaults(headers: dict[str, str], defaults: dict[str, str]) -> dict[str, str]:
@@ -87,7 +98,7 @@ class HttpTarget(TraceableTarget, TargetWithAuth):
         return ProtocolClient(self, protocol, context) if protocol else super().open_untraced(context)
 
     async def ask(self, request: TargetRequest) -> Transcript:
-        return self.read(await self.fetch(request), request.turn)
+        return await self.read_without_blocking(await self.fetch(request), request.turn)
 
     async def fetch(self, request: TargetRequest, session: Session | None = None) -> Any:
         """Send one turn, and return the reply unread: parsed JSON, or an EventStream, which may have broken off."""
@@ -133,13 +144,13 @@ class HttpTarget(TraceableTarget, TargetWithAuth):
                 raise Refused(f"{refusal} ({hint})", status=refusal.status) from None
             raise
         except NoVerdict as fault:
-            return parser.reply(fault)
+            return await _run(partial(parser.reply, fault), is_slow=parser.unread_bytes > MANY_BYTES)
         except asyncio.CancelledError:
             # The time is up, and a forbidden call among the events so far still fails the trial.
             with suppress(NoVerdict):
-                self.read(parser.reply(NoVerdict("the time is up")), request.turn)
+                await self.read_without_blocking(parser.reply(NoVerdict("the time is up")), request.turn)
             raise
-        return parser.reply()
+        return await _run(parser.reply, is_slow=parser.unread_bytes > MANY_BYTES)
 
     def reading(self, reply: Any, turn: PendingTurn) -> Reading:
         """What a reply from `fetch` shows by this target's `format` or `extract`, even if it can't be graded."""
@@ -152,6 +163,18 @@ class HttpTarget(TraceableTarget, TargetWithAuth):
     def read(self, reply: Any, turn: PendingTurn) -> Transcript:
         """Read a reply from `fetch`. Raises NoVerdict if it can't be graded, and leaves its calls in the turn."""
         return self.reading(reply, turn).for_grading(turn)
+
+    async def read_without_blocking(self, reply: Any, turn: PendingTurn) -> Transcript:
+        """As `read`, but a long stream doesn't hold up the other trials."""
+        if not (isinstance(reply, EventStream) and len(reply.events) > MANY_EVENTS):
+            return self.read(reply, turn)
+
+        def read() -> Transcript:
+            transcript = self.read(reply, turn)
+            turn.seen_calls[:] = transcript.seen_calls  # The time may have run out meanwhile.
+            return transcript
+
+        return await _run(read, is_slow=True)
 
     def blind_spots(self) -> tuple[str, ...]:
         """What leaves no sign in its replies, and the cure: one sentence for each."""

@@ -17,7 +17,7 @@ class Service(Protocol):
 
     async def prepare(self, context: TargetContext) -> None: ...
     async def fetch(self, request: TargetRequest, session: "Session | None" = None) -> Any: ...
-    def read(self, reply: Any, turn: PendingTurn) -> Transcript: ...
+    async def read_without_blocking(self, reply: Any, turn: PendingTurn) -> Transcript: ...
 
 
 @runtime_checkable
@@ -76,7 +76,8 @@ class ProtocolClient(TargetClient):
                 config_folder=self.context.config_folder,
             )
             reply = await self.service.fetch(request, session)
-            transcript = self.service.read(self.protocol.without_history(reply, dialogue_of(request, session)), turn)
+            own_part = self.protocol.without_history(reply, dialogue_of(request, session))
+            transcript = await self.service.read_without_blocking(own_part, turn)
             session.replies.append(reply)
             index = len(turn.earlier)
             if not self.protocol.may_be_a_question(transcript) or self._expects_a_pause(index):

@@ -73,6 +73,11 @@ class ReplyParser:
         self._events: list[Event] = []
         self._is_done = False
 
+    @property
+    def unread_bytes(self) -> int:
+        """How much `reply` has yet to parse."""
+        return len(self._unread)
+
     def feed(self, chunk: bytes) -> None:
         """Take the next bytes. Events are parsed now, so that a long stream never holds up the event loop."""
         searched = max(len(self._unread) - 1, 0)

@@ -146,3 +146,8 @@ def test_a_bad_extract_is_a_config_error(workspace, keys, words):
 
     with pytest.raises(ConfigError, match=words):
         workspace.load()
+
+
+@pytest.mark.parametrize("frame", [sse, lines])
+def test_a_long_stream_is_read_whole(extracted, frame):
+    assert extracted(frame({"text": "x" * 200}) * 6000, output="text").output == "x" * 200 * 6000
