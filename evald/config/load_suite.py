@@ -230,7 +230,7 @@ class SuiteLoader:
     def _add_case_in_code(self, cases: SuiteCases, source: SourceFile, line: int, data: dict[str, Any]) -> None:
         judge = data.pop("judge", None)
         name = str(data["name"]).strip()
-        if unread := data.pop("unread_fields"):
+        if unread := data.pop("unread_fields", None):
             message = f"case `{name}` has {', '.join(f'`{field}`' for field in unread)}, which evald doesn't read"
             suggestion = "If that is a check, write it as `criteria`, `expected_tool_calls` or a `scorer`."
             cases.warnings.append(ConfigFault(source.file, line, message, suggestion))

@@ -186,11 +186,21 @@ def test_every_stored_value_is_carried_over(upgrade):
         assert sorted(new, key=repr) == sorted(old, key=repr), table
 
 
+def without_new_keys(new, old):
+    """A reply may gain keys. It may not lose or change any."""
+    if isinstance(new, dict) and isinstance(old, dict):
+        return {key: without_new_keys(new[key], old[key]) for key in new if key in old}
+    if isinstance(new, list) and isinstance(old, list):
+        return [without_new_keys(*pair) for pair in zip(new, old, strict=True)]
+    return new
+
+
 def test_the_api_shows_old_runs_the_open_incident_and_the_override_as_the_release_did(upgrade):
     assert [each["name"] for each in upgrade.released_api["/incidents"]["data"]] == ["breaks"]
     assert [each["enabled"] for each in upgrade.released_api["/schedules"]["data"]] == [False]
 
-    assert {path: upgrade.daemon.get(path) for path in upgrade.released_api} == upgrade.released_api
+    replies = {path: upgrade.daemon.get(path) for path in upgrade.released_api}
+    assert without_new_keys(replies, upgrade.released_api) == upgrade.released_api
 
 
 def test_the_migration_gives_each_case_the_identity_that_the_config_gives_it_unless_its_text_was_masked(upgrade):
