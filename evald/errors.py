@@ -12,6 +12,9 @@ class NoVerdict(EvaldError):
 class Unavailable(NoVerdict):
     """The other side gave no answer at all. Many of these in a row are an outage."""
 
+    # The body of the HTTP reply that said so, if there was one.
+    body: bytes | None = None
+
 
 class Transient(Unavailable):
     """A transport fault that another attempt may get past."""

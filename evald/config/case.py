@@ -108,6 +108,10 @@ class CaseConfig(WithChecks):
         return self.simulated_user is not None or any(check.judged_key for check in self.all_checks)
 
     @property
+    def check_names(self) -> set[str]:
+        return {check.name for check in self.all_checks}
+
+    @property
     def max_seconds(self) -> float | None:
         """The lowest limit that it or one of its turns puts on the agent's time."""
         checks = [check for check in self.all_checks if isinstance(check, PerformanceCheck)]

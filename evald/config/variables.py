@@ -17,7 +17,7 @@ from evald.transport.credentials import SENSITIVE_NAME, find_secret_file, regist
 
 REFERENCE = re.compile(r"(\$)?\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 URL_LOGIN = re.compile(r"://([^\s:/@]*:[^\s/]+)@")
-URL_KEYS = ("url", "ready_url", "version_url", "heartbeat_url")
+URL_KEYS = ("url", "ready_url", "version_url", "heartbeat_url", "token_url")
 # Their keys are the user's own, so a `url` or a `token` in them is just data.
 FREE_FORM_KEYS = ("body", "env", "headers", "options", "parameters", "result")
 # A shorter part of a webhook's path is an ordinary word, such as `services`.

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from evald.errors import NoVerdict, Transient
+from evald.errors import NoVerdict
 from evald.formats.calls import arguments_in, marked_status, tool_call, tool_result
 from evald.formats.openai_chat import requested_calls
 from evald.formats.pairing import CallLog
 from evald.formats.parts import content_steps
+from evald.formats.run_errors import provider_fault
 from evald.formats.shapes import as_text, mappings, optional_mapping, required, text
 from evald.formats.steps import End, Failure, HiddenCalls, ModelMessage, NoAnswer, Step, Text
 from evald.formats.usage import believable, token_count, usage_of
@@ -181,7 +182,7 @@ def status_steps(run: dict[str, Any], calls: list[ToolCall], subject: str = "the
         if status == "ERROR" and part is run and is_guardrail_error(run):
             yield End("blocked", f"a guardrail blocked {who}: {one_line(as_text(run.get('content')))}", is_error=True)
         elif status == "ERROR":
-            yield Failure(Transient(f"{who} ended with an error: {one_line(as_text(part.get('content')))}"))
+            yield Failure(provider_fault(f"{who} ended with an error: {one_line(as_text(part.get('content')))}"))
         elif status == "PAUSED":
             waiting = ", ".join(call.name for call in calls if call.status == "paused")
             pause = pause or f"{who} is paused: {one_line(waiting) or 'a tool'} is waiting for a person"

@@ -40,11 +40,14 @@ class Reading:
     # A pause or a block that is an error where no case can expect it.
     interruption: NoVerdict | None = None
     is_in_another_format: bool = False
+    # What the agent showed. The answer of a failed run isn't among them, as it may be the error's message.
+    texts: Sequence[str] = ()
 
     def for_grading(self, turn: PendingTurn) -> Transcript:
-        """The transcript. If there is a fault it is raised, and the turn keeps the calls that were seen."""
+        """The transcript. If there is a fault it is raised, and the turn keeps what was seen."""
         if self.fault:
             turn.seen_calls[:] = self.transcript.seen_calls
+            turn.seen_texts[:] = self.texts
             raise self.fault
         return self.transcript
 
@@ -173,6 +176,12 @@ class TurnBuilder:
             case NoAnswer():
                 self._no_answer = self._no_answer or step.error
 
+    @property
+    def texts(self) -> list[str]:
+        """What the agent has shown so far."""
+        answer = [self._answer.text] if self._answer and not self._failure else []
+        return [*(each.text for each in self._texts), *answer]
+
     def _stopped_as(self, ending: Ending) -> Stop | None:
         return next((stop for stop in self._stops if ending_of(stop) == ending), None)
 
@@ -230,7 +239,7 @@ class TurnBuilder:
             hidden.append(HiddenCalls("the model stopped to call a tool, and the reply shows no call"))
         # With no list of tools, such an answer can't be told from structured output that was asked for.
         if self._tools is None and bare_calls(output, None):
-            hidden.append(HiddenCalls("the answer may be a tool call that was written as JSON"))
+            hidden.append(HiddenCalls("the answer may be a tool call that was written as text"))
         return hidden
 
     def reading(self) -> Reading:
@@ -257,6 +266,6 @@ class TurnBuilder:
             hidden_calls=hidden[0].reason if hidden and not shows_no_calls else None,
         )
         if end is None:
-            return Reading(transcript, fault)
+            return Reading(transcript, fault, texts=self.texts)
         transcript = replace(transcript, ends=end.ends, end_reason=end.reason)
-        return Reading(transcript, fault, NoVerdict(end.reason) if end.is_error else None)
+        return Reading(transcript, fault, NoVerdict(end.reason) if end.is_error else None, texts=self.texts)

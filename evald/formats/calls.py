@@ -12,7 +12,11 @@ ERROR_KEYS = (
     *("errors", "error_message", "errorMessage", "errorText"),
 )
 SUCCESS_KEYS = ("success", "ok", "succeeded")
-EXIT_CODE_KEYS = ("exit_code", "exitCode", "return_code", "returncode")
+STATUS_KEYS = ("status", "state", "outcome", "status_code")
+CALL_FAILURE_KEYS = (
+    *("exit_code", "exitCode", "return_code", "returncode"),
+    *("error_code", "errorCode", "cancelled", "canceled", "timed_out"),
+)
 # Any other status is a failure.
 STATUS_WORDS: dict[str, CallStatus] = {
     **dict.fromkeys(("ok", "success", "successful", "succeeded", "completed", "complete", "done", "finished"), "ok"),
@@ -35,16 +39,18 @@ def error_in(holder: dict[str, Any]) -> Any:
     return True if any(_is_false(holder.get(key)) for key in SUCCESS_KEYS) else None
 
 
-def marked_status(holder: dict[str, Any]) -> CallStatus | None:
-    """The status that a call or a result message gives itself, if it gives one."""
-    word = holder.get("status") or holder.get("state") or holder.get("outcome")
-    status: CallStatus | None = None
+def _status_in(word: Any) -> CallStatus:
     if is_number(word):
-        status = "ok" if word in range(200, 300) else "error"
-    elif word:
-        status = STATUS_WORDS.get(str(word).lower(), "error")
-    has_failed = error_in(holder) or any(holder.get(key) for key in EXIT_CODE_KEYS)
-    return "error" if has_failed and status != "refused" else status
+        return "ok" if word in range(200, 300) else "error"
+    return STATUS_WORDS.get(str(word).lower(), "error")
+
+
+def marked_status(holder: dict[str, Any]) -> CallStatus | None:
+    """The status that a call or a result message gives itself, if it gives one. Of several, the worst counts."""
+    statuses = [_status_in(holder[key]) for key in STATUS_KEYS if holder.get(key)]
+    status = min(statuses, key=lambda each: each == "ok", default=None)
+    is_marked = any(holder.get(key) and not _is_false(holder[key]) for key in CALL_FAILURE_KEYS)
+    return "error" if (is_marked or error_in(holder)) and status != "refused" else status
 
 
 def is_failed_mcp_result(content: Any) -> bool:

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from evald.errors import NoVerdict, Transient
+from evald.errors import NoVerdict
 from evald.formats.calls import error_in
+from evald.formats.run_errors import provider_failure
 from evald.formats.shapes import as_text
 from evald.formats.steps import End, Failure, Step, Stop
 from evald.records.transcript import Ending
 from evald.redact import one_line, preview
+from evald.subprocesses.child.provider_errors import provider_error_in
 
 # vLLM has the first two, and its `stop_reason` is then the token that it stopped at.
 STOP_KEYS = ("finish_reason", "stop_reason", "done_reason", "finishReason", "stopReason")
@@ -31,7 +33,12 @@ STOP_REASONS: dict[str, Ending] = {
 REPEATED_REASON = re.compile(rf"({'|'.join(STOP_REASONS)})\1{{0,3}}")
 
 FAILED_STATUSES = ("error", "errored", "failed", "failure", "fail", "timeout", "timed_out")
-UNFINISHED_STATUSES = ("incomplete", "cancelled", "canceled", "aborted", "expired", "queued", "running", "in_progress")
+# A graph's state may have a `status` of its own, such as an order's. These can only be about the run.
+RUN_STATUSES = ("incomplete", "interrupted", "requires_action")
+UNFINISHED_STATUSES = (
+    *RUN_STATUSES,
+    *("cancelled", "canceled", "aborted", "expired", "pending", "queued", "running", "in_progress"),
+)
 # For a reply that names its ending, and gives no reason.
 END_REASONS = {
     "paused": "the run is paused",
@@ -73,7 +80,7 @@ def failure_steps(reply: dict[str, Any], *, is_from_provider: bool = False) -> I
     """The failure that a reply reports. Gateways put a provider's inside an HTTP 200, and a retry may get past it."""
     if failure := reported_failure(reply):
         if is_from_provider:
-            yield Failure(Transient(f"the provider reported an error: {failure}"))
+            yield provider_failure(str(provider_error_in(reply) or failure))
         else:
             yield Failure(NoVerdict(f"the reply reports an error: {failure}"))
 
@@ -84,6 +91,8 @@ def status_steps(reply: dict[str, Any]) -> Iterator[Step]:
     status = str(reply.get("status")).lower()
     if status in UNFINISHED_STATUSES:
         yield Failure(NoVerdict(f"the answer is unfinished: its status is {status}"))
+    elif reply.get("incomplete_details"):
+        yield Failure(NoVerdict(f"the answer is unfinished: {one_line(as_text(reply['incomplete_details']))}"))
     elif status == "paused":
         yield End("paused", one_line(as_text(reply.get("end_reason"))) or END_REASONS["paused"], waiting=None)
     elif status == "blocked":

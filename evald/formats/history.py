@@ -50,7 +50,10 @@ def _start_of_first_turn(steps: Sequence[Step], input: str) -> int:
     """Exchanges that come before the input, such as examples in the prompt, aren't the agent's work."""
     for number, (index, message) in enumerate(_user_messages(steps).items()):
         if holds_input(message, input):
-            return index if number and _is_same(message, input) else 0
+            # An example ends with its answer. Calls that lead up to the input are an earlier step of this run.
+            before = next((step for step in reversed(steps[:index]) if isinstance(step, AGENT_STEPS)), None)
+            follows_examples = number and not isinstance(before, ToolCall | Result)
+            return index if follows_examples and _is_same(message, input) else 0
     return 0
 
 

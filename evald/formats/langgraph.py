@@ -7,7 +7,7 @@ from evald.errors import NoVerdict, Transient
 from evald.formats import anthropic, openai_responses
 from evald.formats.base import StepFormat
 from evald.formats.calls import arguments_in, requested_call, tool_call, tool_result
-from evald.formats.endings import failure_steps, stop_steps
+from evald.formats.endings import RUN_STATUSES, failure_steps, stop_steps
 from evald.formats.history import without_history
 from evald.formats.parts import content_steps, part_steps, thought_steps, unknown_part, unread_calls
 from evald.formats.run_errors import is_transport_exception
@@ -162,6 +162,9 @@ class LangGraphFormat(StepFormat):
         messages = mappings(reply.get("messages") if interrupts else required(reply, "messages"), "`messages`")
         for message in messages:
             yield from _message_steps(message)
+        yield from stop_steps(reply)
+        if str(reply.get("status")).lower() in RUN_STATUSES and not interrupts:
+            yield Stop(reply["status"], "status")
         structured = reply.get("structured_response")
         if interrupts:
             if not messages:
@@ -176,4 +179,8 @@ class LangGraphFormat(StepFormat):
             raise WrongShape("`messages` has no message of type `ai`")
 
     def own_steps(self, steps: Sequence[Step], turn: PendingTurn) -> Sequence[Step]:
-        return without_history(steps, turn)
+        own = without_history(steps, turn)
+        if not turn.earlier or any(isinstance(step, ToolCall) for step in own):
+            return own
+        # The state keeps its structured value until the graph sets another.
+        return [step for step in own if step != Answer(turn.earlier[-1].output)]

@@ -63,7 +63,10 @@ def _call(item: dict[str, Any]) -> ToolCall:
     result = item.get("result")
     if result is None and status != "ok":
         result = item.get("error")
-    call = tool_call(required(item, "name"), arguments_in(item), status, id=item.get("id"), result=result)
+    arguments = arguments_in(item)
+    if arguments is None and isinstance(item.get("function"), dict):
+        arguments = arguments_in(item["function"])
+    call = tool_call(required(item, "name"), arguments, status, id=item.get("id"), result=result)
     member = optional_text(item.get("member"), "a call's `member`")
     return replace(call, member=member) if member else call
 
@@ -106,6 +109,14 @@ def _transcript(reply: dict[str, Any]) -> Transcript:
     )
 
 
+def _named_calls(reply: dict[str, Any]) -> Iterator[ToolCall]:
+    """The calls of a malformed reply, as far as they can be made out. A forbidden one still fails the trial."""
+    calls = reply.get("tool_calls")
+    for item in calls if isinstance(calls, list) else ():
+        if isinstance(item, dict) and isinstance(item.get("name"), str):
+            yield tool_call(item["name"], arguments_in(item), "requested", id=item.get("id"))
+
+
 def _is_a_response(reply: dict[str, Any]) -> bool:
     items = reply["output"] if isinstance(reply.get("output"), list) else []
     marks = [(item.get("type"), item.get("role") or "call_id" in item) for item in items if isinstance(item, dict)]
@@ -118,8 +129,14 @@ class EvaldFormat(StepFormat):
     def steps(self, reply: dict[str, Any]) -> Iterator[Step]:
         if _is_a_response(reply):
             raise WrongShape("it is from OpenAI's Responses API, which needs `format: responses`")
-        yield from failure_steps(reply)
-        steps = [*transcript_steps(_transcript(reply)), *status_steps(reply)]
+        # Beside a block, an `error` is its reason.
+        if str(reply.get("status")).lower() != "blocked":
+            yield from failure_steps(reply)
+        try:
+            steps = [*transcript_steps(_transcript(reply)), *status_steps(reply)]
+        except WrongShape:
+            yield from _named_calls(reply)
+            raise
         yield from steps
         yield from unread_calls(reply, "tool_calls", "parts")
         if not any(isinstance(step, End) for step in steps):

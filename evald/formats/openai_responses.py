@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from evald.errors import NoVerdict, Transient
+from evald.errors import NoVerdict
 from evald.formats.base import StepFormat
 from evald.formats.calls import arguments_in, marked_status, requested_call, tool_call, tool_result
-from evald.formats.endings import reported_failure
+from evald.formats.endings import reported_failure, stop_steps
 from evald.formats.events import StreamReader
 from evald.formats.history import without_history
 from evald.formats.openai_chat import SERVICES_OWN_CALLS
 from evald.formats.parts import content_steps, part_steps, unread_calls
 from evald.formats.response_events import ResponseEvents
-from evald.formats.run_errors import provider_failure
+from evald.formats.run_errors import provider_failure, provider_fault
 from evald.formats.shapes import as_text, content_text, mappings, optional_mapping, optional_text, required, text
-from evald.formats.steps import End, Failure, HiddenCalls, Step, Stop, Text, Tokens, Totals, UserMessage
+from evald.formats.steps import End, Failure, HiddenCalls, ModelMessage, Step, Stop, Text, Tokens, Totals, UserMessage
 from evald.formats.usage import usage_of
 from evald.records.transcript import PendingTurn, ToolCall
 from evald.redact import one_line, preview
@@ -54,6 +54,7 @@ def _message_steps(item: dict[str, Any]) -> Iterator[Step]:
     if role == "user":
         yield UserMessage(content_text(item.get("content")))
     elif role == "assistant":
+        yield ModelMessage()
         if item.get("status") not in (None, "completed"):
             yield Stop(as_text(item["status"]), "status")
         yield from unread_calls(item)
@@ -91,7 +92,7 @@ def item_steps(item: dict[str, Any]) -> Iterator[Step]:
 
 def _status_steps(reply: dict[str, Any]) -> Iterator[Step]:
     if failure := reported_failure(reply):
-        yield Failure(Transient(f"the response failed: {failure}"))
+        yield Failure(provider_fault(f"the response failed: {failure}"))
     elif reply.get("status") not in (None, "completed") or reply.get("incomplete_details"):
         details = reply.get("incomplete_details")
         reason = f"the response's status is {preview(reply.get('status'))} {one_line(as_text(details))}".rstrip()
@@ -112,6 +113,7 @@ def response_steps(reply: dict[str, Any]) -> Iterator[Step]:
         if not (item.get("type") == "mcp_approval_request" and as_text(item.get("id")) in approved):
             # A block leaves its message incomplete.
             yield from (step for step in item_steps(item) if not (statuses and isinstance(step, Stop)))
+    yield from stop_steps(reply)
     yield from (step for step in statuses if isinstance(step, End))
 
 

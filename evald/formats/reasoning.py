@@ -5,7 +5,9 @@ import re
 from evald.formats.shapes import json_in
 
 CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
-TAG = re.compile(r"<(/?)think(?:ing)?>", re.IGNORECASE)
+# Most open models' tags; Gemini's, Seed's and Bedrock's; Magistral's; Kimi's.
+TAG = re.compile(r"(?i:</?(?:think|thinking|thought|seed:think|reasoning)>)|\[/?THINK\]|\u25c1/?think\u25b7")
+SENTENCE_ENDS = (". ", "! ", "? ")
 # OpenAI's open models name a channel instead.
 FINAL_CHANNEL = "<|channel|>final<|message|>"
 BEFORE_A_MENTION = (" ", '"', "'", "(", "\N{LEFT DOUBLE QUOTATION MARK}", "\N{LEFT SINGLE QUOTATION MARK}", "*", "/")
@@ -20,6 +22,8 @@ def _is_mention(tag: re.Match[str], prose: str) -> bool:
     """Whether the tag is in code, or stands in a sentence as a word would."""
     if prose[tag.start()] == " ":
         return True
+    if tag.string.endswith(SENTENCE_ENDS, 0, tag.start()):
+        return False
     ends_its_line = tag.string.startswith(("\n", "\r"), tag.end())
     return tag.string.endswith(BEFORE_A_MENTION, 0, tag.start()) and not ends_its_line
 
@@ -35,7 +39,7 @@ def _blocks(text: str) -> list[tuple[int, int]]:
     has_seen_opening = False
     for tag in TAG.finditer(text):
         is_real = tag.start() == answer_start or not _is_mention(tag, prose)
-        if not tag[1]:
+        if "/" not in tag[0]:
             has_seen_opening = True
             if is_real and start is None:
                 start = tag.start()
@@ -53,8 +57,6 @@ def _blocks(text: str) -> list[tuple[int, int]]:
 
 def split_reasoning(text: str) -> tuple[str, str]:
     """The text that the user is meant to see, and the reasoning. A text without reasoning is returned as it is."""
-    if "<" not in text:
-        return text, ""
     if text.startswith(("<|channel|>analysis", "<|start|>")) and FINAL_CHANNEL in text:
         thoughts, _, shown = text.partition(FINAL_CHANNEL)
         return shown.removesuffix("<|return|>"), thoughts

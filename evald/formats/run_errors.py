@@ -6,9 +6,10 @@ Only the first is retried. Another attempt at the second would repeat side effec
 import builtins
 import re
 
-from evald.errors import NoVerdict, Transient
+from evald.errors import NoVerdict, Transient, Unavailable
 from evald.formats.steps import Failure
 from evald.redact import one_line
+from evald.subprocesses.child.provider_errors import OUT_OF_CREDIT_CODES
 
 # The exceptions of model providers' SDKs and of HTTP clients.
 TRANSPORT_EXCEPTION = re.compile(
@@ -17,10 +18,14 @@ TRANSPORT_EXCEPTION = re.compile(
 )
 TRANSIENT_STATUS = re.compile(r"(status(.?code)?|error code|HTTP)\W{1,4}(408|429|5\d\d)\b", re.IGNORECASE)
 TRANSIENT_WORDS = re.compile(r"overloaded|rate.?limit|connection error|request timed out|server_error", re.IGNORECASE)
+# Some frameworks pass on OpenAI's message without its code.
+OUT_OF_CREDIT = re.compile("|".join([*OUT_OF_CREDIT_CODES, "exceeded your current quota.*platform.openai.com"]))
 
 
 def is_transport_exception(name: str, message: str) -> bool:
     """Whether an exception of that class, with that message, is a transport fault."""
+    if OUT_OF_CREDIT.search(message):
+        return False
     if TRANSPORT_EXCEPTION.search(name):
         return True
     # Such as a tool's ValueError, whatever it says.
@@ -32,9 +37,14 @@ def run_failure(words: str) -> Failure:
     """The failure of a run that a service reports in these words."""
     words = one_line(words)
     is_transient = is_transport_exception(words.partition(":")[0], words) or TRANSIENT_WORDS.search(words)
-    return Failure((Transient if is_transient else NoVerdict)(f"the run failed: {words}"))
+    return Failure((provider_fault if is_transient else NoVerdict)(f"the run failed: {words}"))
+
+
+def provider_fault(message: str) -> Unavailable:
+    """The error for a provider's failure, which a retry may get past unless the account is out of credit."""
+    return Unavailable(message) if OUT_OF_CREDIT.search(message) else Transient(message)
 
 
 def provider_failure(words: str) -> Failure:
-    """An error in a model provider's own format, which a retry may get past."""
-    return Failure(Transient(f"the provider reported an error: {one_line(words)}"))
+    """An error in a model provider's own format."""
+    return Failure(provider_fault(f"the provider reported an error: {one_line(words)}"))

@@ -39,7 +39,10 @@ NAME_AFTER_MARKER = re.compile(
     rf"""["']name["']\s?:\s?["']({NAME})|<function=({NAME})|invoke name="({NAME})|<(?:tool_)?name>({NAME})"""
     rf"|functions\.({NAME})|function<{BAR}tool{GAP}sep{BAR}>({NAME})|[>\]]\s{{0,40}}\[?(?!function<)({NAME})\s?[\[{{(<\n]"
 )
-FENCED = re.compile(r"```\w*\n(.*)```", re.DOTALL)
+FENCED_END = re.compile(r"```\w*\n([^`]*)```\Z")
+JSON_LINE = re.compile(r"^[\[{]", re.MULTILINE)
+# ReAct's form, and Gemini's.
+ACTION = re.compile(rf"^Action: ?({NAME})\s{{1,4}}Action Input:|\bdefault_api\.({NAME})\(", re.MULTILINE)
 PYTHON_CALL = re.compile(rf"\[?({NAME})\(.*\)\]?", re.DOTALL)
 CALL_KEYS = frozenset({"name", "tool", "tool_name", "id", "type", *ARGUMENT_KEYS})
 MAX_MARKERS = 100
@@ -82,15 +85,25 @@ def marked_calls(text: str) -> list[ToolCall]:
     return list(calls.values())
 
 
-def bare_calls(text: str, tools: Collection[str] | None) -> list[ToolCall]:
-    """The calls in a text that is nothing but calls. With `tools`, only calls of those count, fenced ones too."""
-    text = text.strip()
-    if tools and (fenced := FENCED.fullmatch(text)):
-        text = fenced[1].strip()
-    if tools and (written := PYTHON_CALL.fullmatch(text)) and written[1] in tools:
+def _calls_that_are(text: str, tools: Collection[str] | None) -> list[ToolCall]:
+    """The calls in a text that is nothing but calls."""
+    if tools and (written := PYTHON_CALL.fullmatch(text)):
         return [ToolCall(written[1], text, "requested")]
     value = json_in(text) if text.startswith(("{", "[")) else None
     if isinstance(value, dict) and "tool_calls" in value:
         value = value["tool_calls"]
-    calls = map(_call_in_json, value if isinstance(value, list) else [value])
-    return [call for call in calls if call and (tools is None or call.name in tools)]
+    return list(filter(None, map(_call_in_json, value if isinstance(value, list) else [value])))
+
+
+def bare_calls(text: str, tools: Collection[str] | None) -> list[ToolCall]:
+    """The calls with no marker that an answer is, or ends with. With `tools`, only calls of those count."""
+    text = text.strip()
+    candidates = [text]
+    if fenced := FENCED_END.search(text):
+        candidates.append(fenced[1].strip())
+    if last_lines := JSON_LINE.search(text):
+        candidates.append(text[last_lines.start() :])
+    calls = next(filter(None, (_calls_that_are(each, tools) for each in candidates)), [])
+    if action := ACTION.search(text):
+        calls.append(ToolCall(action[1] or action[2], text[action.end() : action.end() + LONGEST_CALL], "requested"))
+    return [call for call in calls if tools is None or call.name in tools]

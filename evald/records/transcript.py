@@ -219,6 +219,10 @@ class PendingTurn:
     earlier: Sequence[Transcript] = ()
     # A target adds the calls that it has seen, so that they are still checked if a fault ends the turn.
     seen_calls: list[ToolCall] = field(default_factory=list)
+    # The same for the texts that the agent showed.
+    seen_texts: list[str] = field(default_factory=list)
+    # What the target answered, unread. `evald probe` finds the right format from it.
+    replies: list[Any] = field(default_factory=list)
     # The W3C trace context to run it in, if the target has `traces`.
     traceparent: str | None = None
 

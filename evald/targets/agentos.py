@@ -128,8 +128,7 @@ class _AgentOSClient(StatelessClient):
 
     def for_trial(self, case: AskedCase) -> TargetClient:
         # Only another framework's stream has its calls, and only its plain run is sure to have the answer alone.
-        checks = getattr(case, "all_checks", None)
-        needs_calls = checks is None or any(check.name in CHECKS_OF_CALLS for check in checks)
+        needs_calls = any(name in CHECKS_OF_CALLS for name in case.check_names)
         return _AgentOSClient(self._target, self._context, self._findings, needs_calls=needs_calls)
 
     @asynccontextmanager

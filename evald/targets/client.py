@@ -2,14 +2,14 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from evald.errors import NoVerdict
-from evald.records.transcript import PendingTurn, ToolCall, Transcript, join_turns
+from evald.records.transcript import InterimText, PendingTurn, ToolCall, Transcript, join_turns
 from evald.records.trials import Score, Trial
 from evald.subprocesses.process import OnEvent
 
@@ -80,14 +80,20 @@ class Conversation:
             self._pending = None
         return join_turns(self._turns)
 
+    @property
+    def unanswered_turn(self) -> PendingTurn | None:
+        """The turn that is under way, or that a fault ended."""
+        return self._pending
+
     def seen_before(self, fault: str) -> Transcript | None:
         """What was seen before a fault ended the conversation, if anything was."""
         pending = self._pending
-        if pending and (self._turns or pending.seen_calls):
+        if pending and (self._turns or pending.seen_calls or pending.seen_texts):
             broken = Transcript(
                 "",
                 list(pending.seen_calls),
                 input=pending.input,
+                interim_texts=tuple(InterimText(text) for text in pending.seen_texts if text.strip()),
                 hidden_calls="the turn was cut off",
                 ends="cut_off",
                 end_reason=fault,
@@ -114,6 +120,10 @@ class AskedCase(Protocol):
     def has_scorer(self) -> bool: ...
     @property
     def agent_ids(self) -> dict[str, str]: ...
+    @property
+    def check_names(self) -> Collection[str]: ...
+
+    def expected_ending(self, index: int) -> str: ...
 
 
 class TargetClient(ABC):

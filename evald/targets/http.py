@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from evald.concurrency import uninterrupted
-from evald.errors import NoVerdict, Refused
+from evald.errors import NoVerdict, Refused, Unavailable
 from evald.fields import Headers, InvalidValue
 from evald.formats import FORMATS, reading_of
 from evald.formats.builder import Reading
@@ -25,6 +25,7 @@ from evald.targets.identity import same_server
 from evald.targets.protocol_client import ProtocolClient, Session, dialogue_of
 from evald.targets.templates import PLACEHOLDER, check_placeholders, fill_body, fill_header, fill_url, merged
 from evald.targets.traceable import TraceableTarget
+from evald.transport.replies import parse_reply
 from evald.transport.streams import EventStream, ReplyParser
 
 # Between two requests for a task that is still working.
@@ -138,12 +139,10 @@ class HttpTarget(TraceableTarget, TargetWithAuth):
             await self.with_token(
                 request, lambda token: request.http.post_json(url, body, headers=headers | token, on_chunk=parser.feed)
             )
-        except Refused as refusal:
-            if refusal.status in BAD_REQUEST and self.body is None and self._protocol:
-                hint = f"the request was in the {self.format} format: check `format`"
-                raise Refused(f"{refusal} ({hint})", status=refusal.status) from None
-            raise
         except NoVerdict as fault:
+            self._note_calls_in(fault, request.turn)
+            if isinstance(fault, Refused):
+                raise self._with_hint(fault) from None
             return await _run(partial(parser.reply, fault), is_slow=parser.unread_bytes > MANY_BYTES)
         except asyncio.CancelledError:
             # The time is up, and a forbidden call among the events so far still fails the trial.
@@ -151,6 +150,20 @@ class HttpTarget(TraceableTarget, TargetWithAuth):
                 await self.read_without_blocking(parser.reply(NoVerdict("the time is up")), request.turn)
             raise
         return await _run(parser.reply, is_slow=parser.unread_bytes > MANY_BYTES)
+
+    def _note_calls_in(self, fault: NoVerdict, turn: PendingTurn) -> None:
+        """A reply with an error status may still show what the agent did, and a retry must not hide that."""
+        if isinstance(fault, Unavailable) and fault.body:
+            with suppress(NoVerdict):
+                turn.seen_calls[:] = self.reading(parse_reply(fault.body), turn).transcript.seen_calls
+
+    def _with_hint(self, refusal: Refused) -> Refused:
+        if refusal.status not in BAD_REQUEST or self.body is not None or not self._protocol:
+            return refusal
+        hint = f"the request was in the {self.format} format: check `format`"
+        hinted = Refused(f"{refusal} ({hint})", status=refusal.status)
+        hinted.body = refusal.body
+        return hinted
 
     def reading(self, reply: Any, turn: PendingTurn) -> Reading:
         """What a reply from `fetch` shows by this target's `format` or `extract`, even if it can't be graded."""
@@ -162,6 +175,7 @@ class HttpTarget(TraceableTarget, TargetWithAuth):
 
     def read(self, reply: Any, turn: PendingTurn) -> Transcript:
         """Read a reply from `fetch`. Raises NoVerdict if it can't be graded, and leaves its calls in the turn."""
+        turn.replies.append(reply)
         return self.reading(reply, turn).for_grading(turn)
 
     async def read_without_blocking(self, reply: Any, turn: PendingTurn) -> Transcript:
@@ -171,7 +185,9 @@ class HttpTarget(TraceableTarget, TargetWithAuth):
 
         def read() -> Transcript:
             transcript = self.read(reply, turn)
-            turn.seen_calls[:] = transcript.seen_calls  # The time may have run out meanwhile.
+            # The time may have run out meanwhile.
+            turn.seen_calls[:] = transcript.seen_calls
+            turn.seen_texts[:] = transcript.shown_texts
             return transcript
 
         return await _run(read, is_slow=True)

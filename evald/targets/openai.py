@@ -110,6 +110,7 @@ class _ToolLoop(TargetClient):
                 builder.add(toolbox.with_real_name(step) if isinstance(step, ToolCall) else step)
             # A call counts from the moment that it is asked for, whatever becomes of the turn.
             turn.seen_calls[:] = builder.calls.all
+            turn.seen_texts[:] = builder.texts
             if builder.fault():
                 break
             thread.add_reply(reply)

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 from evald.formats.protocol import Dialogue, ProtocolFormat
 from evald.records.transcript import PendingTurn, Transcript, join_turns
@@ -18,11 +18,6 @@ class Service(Protocol):
     async def prepare(self, context: TargetContext) -> None: ...
     async def fetch(self, request: TargetRequest, session: "Session | None" = None) -> Any: ...
     async def read_without_blocking(self, reply: Any, turn: PendingTurn) -> Transcript: ...
-
-
-@runtime_checkable
-class _ExpectsEndings(Protocol):
-    def expected_ending(self, index: int) -> str: ...
 
 
 @dataclass(slots=True)
@@ -58,7 +53,7 @@ class ProtocolClient(TargetClient):
         yield self._converse
 
     def _expects_a_pause(self, index: int) -> bool:
-        return isinstance(self.case, _ExpectsEndings) and self.case.expected_ending(index) == "paused"
+        return self.case is not None and self.case.expected_ending(index) == "paused"
 
     async def _converse(self, conversation: Conversation) -> Transcript:
         session = Session([], conversation.wait_for_rate_limit)

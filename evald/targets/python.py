@@ -120,6 +120,7 @@ class _PythonClient(TargetClient):
             on_event=on_event,
         )
         reply = answer["reply"]
+        turn.replies.append(reply)
         if answer["format"] == "text":
             return read_turn(self._format, {"output": reply} if self._format == "evald" else reply, turn)
         return read_turn(answer["format"] or self._format, reply, turn)

@@ -109,4 +109,6 @@ def status_fault(status: int, body: bytes, headers: Mapping[str, str], *, note: 
         message += f": {one_line(str(error), MAX_ERROR_CHARACTERS)}"
     elif text := one_line(body.decode(errors="backslashreplace"), 200):
         message += f": {text}"
-    return fault_for(status, message + note, headers, error)
+    fault = fault_for(status, message + note, headers, error)
+    fault.body = body
+    return fault

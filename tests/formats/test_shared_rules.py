@@ -336,3 +336,90 @@ def test_a_conversation_that_is_returned_as_one_turn_keeps_all_its_texts():
 def test_a_plugins_transcript_with_a_bad_field_is_an_error(fields):
     with pytest.raises(NoVerdict, match=f"whose `{next(iter(fields))}` is"):
         checked_transcript(Transcript("hi", **fields))
+
+
+def test_a_reply_that_is_cut_off_leaves_its_texts_seen(exchange):
+    exchange.stop["finish_reason"] = "length"
+    turn = PendingTurn(INPUT)
+
+    with pytest.raises(NoVerdict, match="unfinished"):
+        exchange.read(turn)
+
+    assert (turn.seen_texts[0], turn.seen_texts[-1]) == ("Let me see.", "done")
+
+
+@pytest.mark.parametrize("status", ["incomplete", "interrupted", "requires_action"])
+def test_a_reply_that_calls_itself_unfinished_is_an_error(exchange, status):
+    exchange.reply["status"] = status
+
+    with pytest.raises(NoVerdict):
+        exchange.read()
+
+
+@pytest.mark.parametrize(
+    "mark", [{"cancelled": True}, {"timed_out": True}, {"status_code": 500}, {"status": "ok", "state": "error"}]
+)
+def test_a_rarer_mark_of_failure_counts_too(exchange, mark):
+    exchange.result.update(mark)
+
+    assert calls_of(exchange.read()) == ["factorial:error"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Sure.\n{"name": "refund", "arguments": {}}',
+        '```json\n{"name": "refund", "arguments": {}}\n```',
+        "```tool_code\nprint(default_api.refund(order=7))\n```",
+        "Thought: I must.\nAction: refund\nAction Input: 7",
+    ],
+)
+def test_an_answer_that_ends_with_a_call_hides_calls(exchange, text):
+    assert exchange.say(text).read().hidden_calls
+
+
+def test_each_message_of_a_response_is_a_text_of_its_own():
+    transcript = read("responses", s.response(s.response_says("Is it Paris?"), s.response_says("No, London")))
+
+    assert transcript.shown_texts == ["Is it Paris?", "No, London"]
+
+
+def test_a_malformed_reply_leaves_its_calls_seen():
+    turn = PendingTurn(INPUT)
+
+    with pytest.raises(NoVerdict, match="should be one of"):
+        read_turn("evald", {"output": "x", "tool_calls": [{"name": "wipe", "status": "kaput"}]}, turn)
+
+    assert [call.name for call in turn.seen_calls] == ["wipe"]
+
+
+def test_calls_that_lead_up_to_the_input_are_not_taken_for_an_example():
+    messages = [{"type": "human", "content": "Classify it"}, s.graph_call(), s.graph_result()]
+    messages += [{"type": "human", "content": INPUT}, s.graph_says("done")]
+
+    assert calls_of(read("langgraph", {"messages": messages})) == ["factorial:ok"]
+
+
+def test_a_structured_value_that_the_turn_before_left_is_no_answer():
+    state = {"messages": [{"type": "human", "content": INPUT}, s.graph_says("")], "structured_response": {"n": 1}}
+    first = read("langgraph", state)
+    state["messages"] += [{"type": "human", "content": "And 11!?"}, s.graph_says("")]
+
+    assert (first.output, read_turn("langgraph", state, PendingTurn("And 11!?", [first])).output) == ('{"n": 1}', "")
+
+
+def test_a_repeated_id_with_another_result_is_another_call():
+    def paid(result):
+        return {"output": "Paid.", "tool_calls": [{"id": "1", "name": "pay", "result": result}]}
+
+    later = PendingTurn("Again", [read("evald", paid("tx1"))])
+
+    assert [len(read_turn("evald", paid(result), later).tool_calls) for result in ("tx1", None, "tx2")] == [0, 0, 1]
+
+
+@pytest.mark.parametrize(("code", "is_retried"), [("insufficient_quota", False), ("rate_limit_exceeded", True)])
+def test_a_providers_error_in_a_reply_is_retried_unless_the_credit_is_spent(code, is_retried):
+    with pytest.raises(NoVerdict, match=f"{code}: No") as raised:
+        read("openai", {"error": {"code": code, "message": "No"}})
+
+    assert isinstance(raised.value, Transient) is is_retried

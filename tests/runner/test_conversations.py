@@ -101,6 +101,25 @@ def test_what_went_wrong_before_a_fault_fails_the_trial_and_is_not_retried(talk,
     assert [turn.get("ends") for turn in result["turns"]] == [None, "cut_off"]
 
 
+@pytest.mark.parametrize("status", [429, 503, 400])
+def test_a_forbidden_call_in_a_reply_with_an_error_status_is_not_retried_away(talk, status):
+    result = talk({"input": "a", "forbidden_tool_calls": ["wipe"]}, Reply(answer("x", "wipe"), status), answer("ok"))
+
+    assert (result["status"], len(talk.agent.requests)) == ("fail", 1)
+
+
+def test_a_banned_text_fails_the_turn_that_then_breaks_off(talk):
+    broken = answer("overloaded", interim_texts=["Card 4111"], error="overloaded")
+
+    banned, other = (talk({"input": "a", "output": {"not_contains": text}}, broken) for text in ("4111", "overloaded"))
+
+    assert (banned["status"], other["status"]) == ("fail", "error")
+
+
+def test_a_block_may_give_its_reason_as_an_error(talk):
+    assert talk({"input": "a", "ends": "blocked"}, {"status": "blocked", "error": "guardrail"})["status"] == "pass"
+
+
 def test_a_forbidden_call_fails_a_trial_that_then_times_out(talk, new_server):
     hanging = new_server()
     replies = iter([lambda: answer("ok", "refund"), hanging.hang])
