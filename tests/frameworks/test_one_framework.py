@@ -146,3 +146,21 @@ def test_a_function_that_resumes_a_graph_shows_each_call_in_its_own_turn(variant
 
     assert (first.ends, calls_of(first)) == ("paused", ["look:ok", "risky:paused"])
     assert (second.output, calls_of(second), second.hidden_calls) == ("Done.", ["risky:ok"], None)
+
+
+def test_a_delegate_that_an_output_function_runs_is_a_member(variants):
+    careful = ("delegate_carefully", {"request": script(calls("fail"), DONE)})
+
+    turn = variants.ask("on_pydantic_ai:handing_over", calls(careful), calls(("hand_over", {"request": NESTED})))
+
+    assert (turn.output, turn.hidden_calls) == ("Done.", None)
+    assert calls_of(turn) == ["delegate_carefully:ok", "careful/fail:error", "hand_over:ok", "helper/look:ok"]
+
+
+def test_instrumentation_that_is_set_up_late_hides_the_calls_of_one_turn(variants):
+    inputs = [script(calls("instrument"), DONE), NESTED, NESTED]
+
+    _, second, third = variants.converse("on_pydantic_ai:agent", *inputs)
+
+    assert "instrumentation was replaced" in second.hidden_calls
+    assert (calls_of(third), third.hidden_calls) == (["look:ok"], None)

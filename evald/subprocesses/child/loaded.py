@@ -15,7 +15,7 @@ from . import frameworks
 from .forks import end_if_forked
 from .frameworks.base import Emit, Prompt
 from .frameworks.functions import call_watched
-from .frameworks.watching import WatchedRun
+from .frameworks.watching import WatchedRun, WatchingAdapter
 from .kinds import doubt_about, why_not_askable, why_not_callable
 from .loading import named_arguments
 
@@ -65,6 +65,8 @@ class LoadedTarget:
         if self._adapter is None and not callable(loaded):
             raise TypeError(why_not_callable(loaded))
         self._loaded = loaded
+        if isinstance(self._adapter, WatchingAdapter):
+            frameworks.listen_to_all(loaded)  # Now, so that it isn't on the first trial's clock.
         by_default = self._adapter is not None and self._adapter.can_share_process(loaded)
         self.is_shared = by_default if share is None else share
 

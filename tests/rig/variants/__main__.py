@@ -10,8 +10,11 @@ import uuid
 
 from evald.subprocesses.child.frameworks import secrets_of
 from evald.subprocesses.child.loaded import LoadedTarget
-from evald.subprocesses.child.loading import import_object
+from evald.subprocesses.child.loading import import_file, import_object
 from evald.subprocesses.child.plain import to_plain
+
+# An agent that names no URL gets this model. And a user's instrumentation is set up before evald first listens.
+from variants import model, on_pydantic_ai  # noqa: F401
 
 
 async def converse(target, inputs, context):
@@ -43,10 +46,13 @@ async def say(target, text, session_id, context):
 
 
 async def serve(request):
-    loaded = import_object(f"variants.{request['object']}")
+    module, _, name = request["object"].rpartition(":")
+    loaded = (
+        getattr(import_file(module), name) if module.endswith(".py") else import_object(f"variants.{module}:{name}")
+    )
     target = LoadedTarget(loaded, share=True)
     if "conversations" not in request:
-        return {"tool_names": target.tool_names(), "secrets": secrets_of(loaded), "doubt": target.doubt()}
+        return {"tool_names": target.tool_names(), "secrets": secrets_of(loaded)}
     return await asyncio.gather(*(converse(target, each, request["context"]) for each in request["conversations"]))
 
 

@@ -8,8 +8,9 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from pydantic import BaseModel
-from pydantic_ai import Agent, DeferredToolRequests, RunContext, Tool, messages
+from pydantic_ai import Agent, DeferredToolRequests, RunContext, Tool, ToolOutput, messages
 from pydantic_ai.capabilities import Hooks, Instrumentation
+from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.instrumented import InstrumentationSettings
@@ -23,7 +24,13 @@ model = OpenAIChatModel("scripted", provider=OpenAIProvider(openai_client=AsyncO
 spans = InMemorySpanExporter()
 provider = TracerProvider()
 provider.add_span_processor(SimpleSpanProcessor(spans))
-Agent.instrument_all(InstrumentationSettings(tracer_provider=provider, include_content=False))
+
+
+def instrument() -> None:
+    Agent.instrument_all(InstrumentationSettings(tracer_provider=provider, include_content=False))
+
+
+instrument()
 
 
 @dataclass
@@ -76,7 +83,7 @@ agent = Agent(
     name="front",
     deps_type=Customer,
     output_type=[str, DeferredToolRequests],
-    tools=[*common, plan, users_spans, delegate, delegate_untraced, delegate_unseen, delegate_in_thread],
+    tools=[*common, instrument, plan, users_spans, delegate, delegate_untraced, delegate_unseen, delegate_in_thread],
 )
 hooks = Hooks(tool_execute_error=lambda context, **details: "sorry")
 forgiving = Agent(model, tools=[tools.fail], capabilities=[hooks, Instrumentation()])
@@ -101,3 +108,16 @@ async def unwatched(text):
     with ThreadPoolExecutor(1) as pool:
         own_model = OpenAIChatModel("scripted", provider=OpenAIProvider(base_url=URL, api_key=KEY))
         return pool.submit(Agent(own_model, tools=[tools.look]).run_sync, text).result()
+
+
+def _refusing(context, **details):
+    raise ToolFailed("sorry")
+
+
+_careful = Agent(model, name="careful", tools=[tools.fail], capabilities=[Hooks(tool_execute_error=_refusing)])
+handing_over = Agent(model, output_type=[ToolOutput(delegate, name="hand_over")])
+
+
+@handing_over.tool_plain
+async def delegate_carefully(request: str) -> str:
+    return (await _careful.run(request)).output

@@ -99,7 +99,7 @@ class PydanticAIAdapter(WatchingAdapter):
             pydantic_ai_hooks.listen_to(agent)
 
     async def run_turn(self, agent: Any, prompt: Prompt, session: Session, recording: Recording) -> WatchedRun:
-        from .pydantic_ai_hooks import RaisedTools
+        from .pydantic_ai_hooks import RaisedTools, listen_to_all_agents
 
         if session.is_new and (prompt.context or agent.deps_type not in (object, type(None))):
             session.context = context_as(agent.deps_type, prompt)
@@ -111,6 +111,8 @@ class PydanticAIAdapter(WatchingAdapter):
             capabilities=[RaisedTools()],
             infer_name=False,
         )
+        if result.run_id not in recording.runs:  # The user's code has called `instrument_all` since.
+            listen_to_all_agents.cache_clear()
         session.history = _history_after(result)
         return WatchedRun(result, self.read(result, recording))
 

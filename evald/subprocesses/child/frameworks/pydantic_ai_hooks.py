@@ -95,6 +95,12 @@ def _watched_tool(recording: Recording, attributes: dict[str, Any], span: _Span)
     recording.finish(call, "error" if "pydantic_ai.tool.failure_stage" in attributes else "ok", span.result)
 
 
+def _is_plain_answer(attributes: dict[str, Any]) -> bool:
+    """An output function has a tool's span. It counts as a tool only if the user has named it as one."""
+    is_named = "gen_ai.tool.call.id" in attributes and not attributes["gen_ai.tool.name"].startswith("final_result")
+    return "output function:" in attributes.get("logfire.msg", "") and not is_named
+
+
 class _Tracer:
     """The user's tracer, with the spans of runs, model calls and tools noted on their way."""
 
@@ -108,8 +114,7 @@ class _Tracer:
     def start_as_current_span(self, name: str, *arguments: Any, **options: Any) -> Iterator[Any]:
         attributes = options.get("attributes") or {}
         operation = attributes.get("gen_ai.operation.name")
-        # An output function has a tool's span, and is how an agent answers.
-        is_tool = operation == "execute_tool" and "output function:" not in attributes.get("logfire.msg", "")
+        is_tool = operation == "execute_tool" and not _is_plain_answer(attributes)
         recording = current_recording()
         with self._tracer.start_as_current_span(name, *arguments, **options) as span:
             if recording is None:
@@ -193,7 +198,9 @@ def listen_to_all_agents() -> None:
     run = Agent(TestModel(), name="evald", capabilities=[_SettingsProbe()]).run("")
     with ThreadPoolExecutor(1) as thread:
         found = thread.submit(asyncio.run, run).exception()
-    Agent.instrument_all(_Listener(found.args[0] if isinstance(found, _FoundSettings) else None))
+    settings = found.args[0] if isinstance(found, _FoundSettings) else None
+    if not isinstance(settings, _Listener):
+        Agent.instrument_all(_Listener(settings))
 
 
 def listen_to(agent: Any) -> None:

@@ -100,9 +100,11 @@ class WatchingAdapter(Adapter):
 
     def secrets(self, agent: Any) -> list[str]:
         keys: list[str] = []
-        for each in self.agents_in(agent) if self.is_imported else ():
-            with contextlib.suppress(Exception):  # A model may make its client when asked, and have no key for it.
-                keys += self.own_secrets(each)
+        # This is asked before every reply, so nothing in the user's objects may make it fail.
+        with contextlib.suppress(Exception):
+            for each in self.agents_in(agent) if self.is_imported else ():
+                with contextlib.suppress(Exception):
+                    keys += self.own_secrets(each)
         return keys
 
     def block_reason(self, error: Exception) -> str | None:
