@@ -1,8 +1,6 @@
 """What `evald audit` does."""
 
-import asyncio
 import json
-import signal
 from collections.abc import Sequence
 
 import click
@@ -10,6 +8,7 @@ import click
 from evald.analysis.audit.judge_budget import JudgeBudget
 from evald.analysis.audit.suite_audit import audit_cases
 from evald.command_line.common import open_database
+from evald.command_line.interrupts import run_until_stopped
 from evald.command_line.selection import load_suites, select
 from evald.config.settings import Settings
 from evald.records.audits import CaseAudit
@@ -46,16 +45,7 @@ def audit(
         opening += f" Budget: at most {count(max_judgings, 'judging')}, for {count(judged, 'judged check')}."
     click.echo(opening, err=True)
 
-    async def work() -> list[CaseAudit]:
-        # As for Ctrl-C, the child processes end before the command does.
-        if task := asyncio.current_task():
-            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-        return await audit_cases(project, database, selection, budget)
-
-    try:
-        found = asyncio.run(work())
-    except asyncio.CancelledError:
-        raise click.Abort from None
+    found = run_until_stopped(lambda: audit_cases(project, database, selection, budget))
     if as_json:
         _print_json(found)
     else:

@@ -4,13 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from evald.config.faults import ConfigError
 from evald.config.load import ProjectLoader
 from evald.config.load_suite import LoadContext
+from evald.config.variables import url_problem
 from evald.config.yaml_file import load_yaml
 from evald.errors import EvaldError
 from evald.redact import preview
 from evald.suggestions import did_you_mean
+from evald.targets import TARGETS
 from evald.targets.base import Target
 
 
@@ -53,3 +57,15 @@ def load_target(file: Path, name: str) -> NamedTarget:
     assert target
     written = load_yaml(file, [])["environments"][environment]["targets"][target_name]
     return NamedTarget(target_name, target, dict(written))
+
+
+def target_at(address: str) -> NamedTarget:
+    """The target that is only a URL or a `module:name`. Raises EvaldError if it is neither."""
+    is_url = "://" in address
+    if is_url and (problem := url_problem(address)):
+        raise EvaldError(f"The URL {problem}. Write it as https://host/path.")
+    keys = {"type": "http", "url": address} if is_url else {"type": "python", "object": address}
+    try:
+        return NamedTarget("agent", TARGETS[keys["type"]].model_validate(keys), keys)
+    except ValidationError:
+        raise EvaldError(f"{preview(address)} is neither a URL nor `module:name`.") from None

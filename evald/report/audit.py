@@ -1,15 +1,13 @@
 """An audit's findings for a terminal, with what to fix first."""
 
-import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from rich.console import Console
 
 from evald.records.audits import CaseAudit, CheckAudit
-from evald.report.text import count, plain
+from evald.report.text import count, print_wrapped
 
-MAX_WIDTH = 80
 MAX_NAMES_SHOWN = 5
 MAX_SURVIVORS_SHOWN = 3
 MAX_FINDINGS_SHOWN = 30
@@ -45,14 +43,6 @@ def _not_audited(case: CaseAudit) -> list[Finding]:
     return [(each.check, _sentence(each.reason)) for each in case.not_auditable]
 
 
-def _write(console: Console, text: str, indent: int, style: str = "") -> None:
-    # Wrapped after masking, because half of a secret would no longer be recognized.
-    margin = " " * indent
-    width = min(console.width, MAX_WIDTH)
-    for line in textwrap.wrap(plain(text).plain, width, initial_indent=margin, subsequent_indent=margin):
-        console.print(plain(line, style), soft_wrap=True)
-
-
 def _section(
     console: Console, title: str, style: str, cases: Sequence[CaseAudit], find: Callable[[CaseAudit], list[Finding]]
 ) -> None:
@@ -64,17 +54,17 @@ def _section(
     if not names:
         return
     console.print()
-    _write(console, title, 0, style)
+    print_wrapped(console, title, 0, style)
     previous = None
     for (first, *details), alike in list(names.items())[:MAX_FINDINGS_SHOWN]:
         if alike != previous:
-            _write(console, _first_few(alike, MAX_NAMES_SHOWN, ", "), 2, "bold")
+            print_wrapped(console, _first_few(alike, MAX_NAMES_SHOWN, ", "), 2, "bold")
         previous = alike
-        _write(console, first, 4)
+        print_wrapped(console, first, 4)
         for line in details:
-            _write(console, line, 6)
+            print_wrapped(console, line, 6)
     if len(names) > MAX_FINDINGS_SHOWN:
-        _write(console, f"And {len(names) - MAX_FINDINGS_SHOWN} more, which --json lists.", 2)
+        print_wrapped(console, f"And {len(names) - MAX_FINDINGS_SHOWN} more, which --json lists.", 2)
 
 
 def _totals(cases: Sequence[CaseAudit]) -> str:
@@ -106,6 +96,6 @@ def print_audit(console: Console, cases: Sequence[CaseAudit]) -> None:
     _section(console, "Can fail, but let some damage through", "bold yellow", cases, _partly_blind)
     _section(console, "Not auditable", "bold", cases, _not_audited)
     console.print()
-    _write(console, _totals(cases), 0)
+    print_wrapped(console, _totals(cases), 0)
     if rate := _catch_rate(cases):
-        _write(console, rate, 0)
+        print_wrapped(console, rate, 0)

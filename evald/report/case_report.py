@@ -6,7 +6,8 @@ from evald.records.results import CallReport, CaseDetail, CaseReport, TurnReport
 from evald.records.transcript import Transcript
 
 
-def _turn_report(turn: Transcript) -> TurnReport:
+def turn_report(turn: Transcript) -> TurnReport:
+    """The report of one turn."""
     return TurnReport(
         input=turn.input,
         output=turn.output,
@@ -41,7 +42,7 @@ def case_report(result: CaseDetail) -> CaseReport:
         trials_passed=outcome.trials_passed,
         attempts=outcome.attempts,
         output=trial.answer.output if trial and trial.answer else None,
-        turns=[_turn_report(turn) for turn in transcript.each_turn] if transcript else [],
+        turns=[turn_report(turn) for turn in transcript.each_turn] if transcript else [],
         model=outcome.model,
         session_id=trial.session_id if trial else None,
         duration_seconds=result.duration_seconds,

@@ -1,6 +1,7 @@
 """Outside text for a terminal. Rich reads markup in strings, and never in Text."""
 
 import os
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from evald.redact import printable
 STYLES = {"pass": "green", "flaky": "yellow", "fail": "red", "error": "magenta", "skipped": "dim"}
 # Where there is no terminal to measure, as in a CI log.
 LOG_WIDTH = 120
+PROSE_WIDTH = 80
 
 
 class _Console(Console):
@@ -35,6 +37,16 @@ def new_console() -> Console:
 def plain(text: object, style: str = "") -> Text:
     """A value as text that is safe to print."""
     return Text(printable(str(text)), style=style)
+
+
+def print_wrapped(console: Console, text: str, indent: int, style: str = "", *, hanging: int = 0) -> None:
+    """Print a paragraph. Its lines after the first are indented by `hanging` more."""
+    # Wrapped after masking, because half of a secret would no longer be recognized.
+    wrapper = textwrap.TextWrapper(
+        min(console.width, PROSE_WIDTH), initial_indent=" " * indent, subsequent_indent=" " * (indent + hanging)
+    )
+    for line in wrapper.wrap(plain(text).plain):
+        console.print(plain(line, style), soft_wrap=True)
 
 
 def status_text(status: str) -> Text:

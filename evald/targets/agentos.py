@@ -14,7 +14,7 @@ from pydantic import model_validator
 from evald.concurrency import deadline
 from evald.errors import NoVerdict, TimedOut, Transient
 from evald.fields import InvalidValue, Name, Secret
-from evald.formats import read_turn
+from evald.formats import FORMATS, read_turn
 from evald.formats.agno_hosted import SDKS_WITH_CALLS_IN_RUN, HostedAgentFormat
 from evald.formats.shapes import as_text, mapping
 from evald.records.transcript import Transcript
@@ -99,6 +99,12 @@ class AgentOSTarget(TargetWithAuth):
 
     async def reported_model(self, context: TargetContext) -> str | None:
         return models_in(await self.describe(context))
+
+    def format_name(self) -> str:
+        return "agno"
+
+    def blind_spots(self) -> tuple[str, ...]:
+        return FORMATS["agno"].blind_spots
 
     def headers_for(self, url: str) -> dict[str, str]:
         return self._own_headers if same_server(self.url, url) else {}

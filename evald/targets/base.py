@@ -1,7 +1,7 @@
 """What every type of target is."""
 
 import inspect
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -110,6 +110,14 @@ class Target(ConfigModel):
     async def reported_model(self, context: TargetContext) -> str | None:
         """Ask the target which model it uses, without running it."""
         return None
+
+    def format_name(self) -> str:
+        """The format that its replies are read in."""
+        return "evald"
+
+    def blind_spots(self) -> Sequence[str]:
+        """What leaves no sign in its replies, and the cure: one sentence for each."""
+        return ()
 
     def why_turns_arrive_alone(self) -> str | None:
         """Why the target can't tell that a conversation's turns belong together, if it can't."""

@@ -156,5 +156,9 @@ class TargetClient(ABC):
         """The tools that the target has, if it can tell without a run."""
         return None
 
+    async def blind_spots(self) -> Sequence[str]:
+        """Those that depend on what the target turns out to be, beside the ones that its keys tell."""
+        return ()
+
     async def close(self) -> None:  # noqa: B027
         """Release what the run used."""

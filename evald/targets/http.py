@@ -192,8 +192,10 @@ class HttpTarget(TraceableTarget, TargetWithAuth):
 
         return await _run(read, is_slow=True)
 
-    def blind_spots(self) -> tuple[str, ...]:
-        """What leaves no sign in its replies, and the cure: one sentence for each."""
+    def format_name(self) -> str:
+        return "extract" if self.extract else self.format
+
+    def untraced_blind_spots(self) -> tuple[str, ...]:
         return self.extract.blind_spots() if self.extract else FORMATS[self.format].blind_spots
 
     def why_turns_arrive_alone(self) -> str | None:

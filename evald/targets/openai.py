@@ -62,6 +62,13 @@ class OpenAITarget(Target):
     def configured_model(self) -> str:
         return self.model
 
+    def format_name(self) -> str:
+        return "openai" if self.api == "chat" else "responses"
+
+    def blind_spots(self) -> tuple[str, ...]:
+        as_text = "An MCP tool that reports its failure as plain text looks clean: use `tool_error_matches`."
+        return (as_text,) if self.mcp and not self.tool_error_matches else ()
+
     def headers_for(self, url: str) -> dict[str, str]:
         return dict(self.headers) if self.url and same_server(url, self.url) else {}
 

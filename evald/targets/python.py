@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from evald.fields import Concurrency, NonEmptyStr, Reference, Variables
-from evald.formats import read_reply, read_turn
+from evald.formats import FORMATS, read_reply, read_turn
 from evald.records.transcript import PendingTurn, Transcript
 from evald.subprocesses.process import Child, interpreter_path
 from evald.subprocesses.sharing import Displaced, Seat, SharingPool
@@ -39,6 +39,12 @@ class PythonTarget(TraceableTarget):
 
     def code_location(self, config_folder: Path) -> CodeLocation:
         return CodeLocation(interpreter_path(self.python, config_folder), config_folder / self.path)
+
+    def format_name(self) -> str:
+        return self.format
+
+    def untraced_blind_spots(self) -> tuple[str, ...]:
+        return FORMATS[self.format].blind_spots
 
     def open_untraced(self, context: TargetContext) -> TargetClient:
         code = self.code_location(context.config_folder)
