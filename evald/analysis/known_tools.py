@@ -64,7 +64,7 @@ class KnownTools:
     def misspellings(self, case: CaseConfig) -> Iterator[tuple[str, str]]:
         """Each misspelt name that the case forbids, with the tool that it likely means."""
         for check in _tool_checks(case):
-            for entry in check.forbidden_tool_calls:
+            for entry in check.bans:
                 if meant := self.meant_by(entry, check):
                     yield entry.name, meant
 
@@ -90,9 +90,11 @@ def tools_in_config(suites: Iterable[Suite]) -> dict[AgentKey, KnownTools]:
             key = agent_key(suite, case)
             if key not in agents:
                 target = suite.targets.get(suite.target_name(case))
-                listed = {tool.name for tool in target.tools} if isinstance(target, OpenAITarget) else None
+                listed = None
+                if isinstance(target, OpenAITarget) and not target.mcp:
+                    listed = {tool.name for tool in target.tools}
                 agents[key] = KnownTools(suite=suite, case=case, listed=listed)
             for check in _tool_checks(case):
                 agents[key].expected.update(check.needed_tools)
-                agents[key].forbidden.update((entry.name, entry) for entry in check.forbidden_tool_calls)
+                agents[key].forbidden.update((entry.name, entry) for entry in check.bans)
     return agents

@@ -167,7 +167,8 @@ class ToolsCheck(Check):
         if failure := self._failure(calls, counts=lambda unmet: _is_certain(unmet, transcript)):
             return failure
         if transcript.tool_calls is None:
-            return self.verdict(None, "the reply doesn't show its tool calls, so they can't be checked")
+            why = f": {transcript.hidden_calls}" if transcript.hidden_calls else ""
+            return self.verdict(None, f"the reply doesn't show its tool calls, so they can't be checked{why}")
         if transcript.hidden_calls and (self._limits_calls or self._failure(calls, counts=lambda _: True)):
             return self.verdict(None, f"some tool calls may be hidden, as {transcript.hidden_calls}")
         for entry in self.bans:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from evald.config.faults import ConfigError
 from evald.config.load import ProjectLoader
 from evald.config.load_suite import LoadContext
-from evald.config.variables import url_problem
+from evald.config.variables import register_url_secrets, url_problem
 from evald.config.yaml_file import load_yaml
 from evald.errors import EvaldError
 from evald.redact import preview
@@ -64,6 +64,8 @@ def target_at(address: str) -> NamedTarget:
     is_url = "://" in address
     if is_url and (problem := url_problem(address)):
         raise EvaldError(f"The URL {problem}. Write it as https://host/path.")
+    if is_url:
+        register_url_secrets(address)
     keys = {"type": "http", "url": address} if is_url else {"type": "python", "object": address}
     try:
         return NamedTarget("agent", TARGETS[keys["type"]].model_validate(keys), keys)

@@ -7,8 +7,8 @@ from evald import redact
 from evald.config.variables import register_url_secrets
 from evald.evals.errors import BadArgument, WrongType
 from evald.judge.config import DEFAULT_JUDGE_MODEL, JudgeConfig
-from evald.subprocesses.child.frameworks import adapter_for_agent
 from evald.subprocesses.child.frameworks.agno_models import describe_model
+from evald.subprocesses.child.plain import is_a
 
 Guidelines = str | Sequence[str] | None
 PROMPT_FIELDS = ("description", "instructions", "additional_context", "system_message")
@@ -17,7 +17,7 @@ PROMPT_FIELDS = ("description", "instructions", "additional_context", "system_me
 def judge_config(model: Any, evaluator_agent: Any = None) -> JudgeConfig:
     """The judge's settings. `model` is an Agno model, a model's name, a JudgeConfig, or None for the default."""
     if evaluator_agent is not None:
-        if not adapter_for_agent(evaluator_agent):
+        if not is_a(evaluator_agent, "agno", "Agent", "Team"):
             raise WrongType(f"`evaluator_agent` should be an Agno Agent, not a {type(evaluator_agent).__name__}.")
         for field in ("tools", "knowledge", "members"):
             if getattr(evaluator_agent, field, None):

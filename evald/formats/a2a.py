@@ -98,7 +98,6 @@ class A2aFormat(ProtocolFormat):
     """Sends each turn as a message of one context, and reads the task or the message that comes back."""
 
     blind_spots = (
-        "Tool calls, tokens and the model can't be seen, so a check of them is an error: use `traces`.",
         "An answer that the model cut off looks whole, and a provider's refusal looks like no answer: use `traces`.",
         "A wait for approval and a question look alike, so either is an answer if a turn follows: use `ends: paused`.",
     )

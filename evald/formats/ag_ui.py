@@ -70,7 +70,6 @@ class AgUiFormat(EventProtocol):
         "The calls of an agent that a tool runs, and those that the server hides, leave no sign: use `traces`.",
         "A tool that raised looks clean unless the server marks it: use `traces` or `tool_error_matches`.",
         "A server that sends no interrupt shows a wait for approval only as a call with no result: upgrade it.",
-        "Tokens and the model are seen only if the server puts `usage` in `RUN_FINISHED`: otherwise use `traces`.",
     )
 
     def request(self, dialogue: Dialogue) -> dict[str, Any]:

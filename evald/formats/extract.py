@@ -42,8 +42,6 @@ class Extract(ConfigModel):
     def blind_spots(self) -> tuple[str, ...]:
         """What these paths can't show, and the cure: one sentence for each."""
         spots = ["An answer that the model cut off looks whole unless the reply has a `finish_reason`: use `traces`."]
-        if not self.tool_calls:
-            spots.append("Tool calls can't be seen, so a tool check is an error: set `extract.tool_calls` or `traces`.")
         if not self.done:
             spots.append("If the reply is a stream, one that ends early but cleanly looks whole: set `extract.done`.")
         return tuple(spots)

@@ -116,7 +116,6 @@ class VercelFormat(EventProtocol):
 
     blind_spots = (
         "The calls of an agent that a tool runs, and those that the server hides, leave no sign: use `traces`.",
-        "The stream has no tokens and no model, so `max_tokens` is an error: use `traces`.",
         "Before version 6 of the AI SDK, a call that waits for approval is only a call with no result: upgrade it.",
     )
 

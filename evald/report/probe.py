@@ -67,13 +67,14 @@ def print_probe(console: Console, name: str, probe: Probe) -> None:
     for label, fact in facts.items():
         print_wrapped(console, f"{label + ':':<9}{fact}", 0, hanging=9)
     _print_list(console, "Can't be seen", probe.unseen)
-    _print_list(console, "Blind spots, where a case can pass that shouldn't", probe.blind_spots)
+    _print_list(console, "Blind spots, which leave no sign", probe.blind_spots)
     if probe.error:
         console.print()
         print_wrapped(
             console, f"{'As it is configured, it fails' if probe.config else 'But'}: {probe.error}", 0, "yellow"
         )
     if probe.config:
+        console.print()
         print_wrapped(console, "This config fits, and gave the answers above:", 0, "bold")
         # Through JSON, which leaves only the types that plain YAML has.
         keys = json.loads(json.dumps({name: probe.config}))

@@ -136,5 +136,10 @@ class _PythonClient(TargetClient):
             names: list[str] | None = await seat.call("tool_names")
         return names
 
+    async def blind_spots(self) -> list[str]:
+        async with self._seat() as seat:
+            spots: list[str] = await seat.call("blind_spots")
+        return spots
+
     async def close(self) -> None:
         await self._pool.close()

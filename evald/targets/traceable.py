@@ -8,6 +8,7 @@ from evald.traces.config import TracesConfig
 
 BLIND_SPOTS = (
     "A sub-agent that isn't instrumented, or that runs in a plain thread, leaves no span: give it the trace context.",
+    "Spans of another service that come after the wait are missed: set `traces.settle_seconds` above its batch delay.",
     "A tool that returns its failure as an ordinary result looks clean: use `tool_error_matches`.",
 )
 

@@ -111,7 +111,7 @@ def _read_part(reply: Transcript, tree: Tree, calls: TurnCalls, why: str) -> Tra
     usage = _usage(reply, tree)
     if usage and usage is not reply.usage:
         usage = replace(usage, is_partial=True)
-    turn = replace(reply, tool_calls=own_calls, usage=usage, hidden_calls=why)
+    turn = replace(reply, tool_calls=own_calls or reply.tool_calls, usage=usage, hidden_calls=why)
     answering = _answering_call(reply, tree)
     # The last request in sight may not be the last that was made, so it counts only if it was cut off.
     is_cut_off = answering and answering.ending == "cut_off" and reply.ends not in INTERRUPTIONS

@@ -73,3 +73,26 @@ def test_a_state_is_a_run_and_not_a_structured_output(graph, judge_model):
 
     assert reliability.passed
     assert (judged.input, judged.output, judged.passed) == ("What is 10!?", state["messages"][-1].text, True)
+
+
+def test_evald_run_takes_a_file_with_such_cases(workspace):
+    code = """
+        from langchain_core.tools import tool
+        from langgraph.func import entrypoint
+        from evald import Case
+
+        @tool
+        def echo(text: str) -> str:
+            "Say it again."
+            return text
+
+        @entrypoint()
+        def graph(text):
+            return echo.invoke({"text": text})
+
+        CASES = (Case("echo", "Hello.", graph, expected_tool_calls=["echo"]),)
+    """
+
+    status, report = workspace.report(workspace.write("cases.py", code))
+
+    assert (status, report["cases"][0]["output"]) == (0, "Hello.")

@@ -66,7 +66,9 @@ def _kind_test(event: Event) -> str | None:
     if not isinstance(event.data, dict):
         return None
     kinds = {"event": event.name} | event.data
-    key = next((key for key in ("type", "event") if isinstance(kinds.get(key), str) and "'" not in str(kinds[key])), None)
+    key = next(
+        (key for key in ("type", "event") if isinstance(kinds.get(key), str) and "'" not in str(kinds[key])), None
+    )
     return f"{key} == '{kinds[key]}'" if key else None
 
 

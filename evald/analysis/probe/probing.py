@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from evald.analysis.probe.fitting import FIT_KEYS, Fit, fit_of, other_fits, with_fit
@@ -17,7 +18,8 @@ from evald.records.transcript import Transcript, join_turns
 from evald.redact import one_line, sanitize_value
 from evald.report.case_report import turn_report
 from evald.targets.base import Target
-from evald.targets.client import TargetContext
+from evald.targets.client import TargetClient, TargetContext
+from evald.transport.http import HttpClient
 
 # Each is a request to the user's agent.
 MAX_FITS_TRIED = 14
@@ -40,7 +42,7 @@ class Prober:
     """Probes one target."""
 
     named: NamedTarget
-    context: TargetContext
+    config_folder: Path
     talker: Talker
     input: str | None
     # What the agent is asked to remember.
@@ -56,7 +58,12 @@ class Prober:
     async def _try(self, fit: Fit) -> _Session:
         is_as_written = fit == fit_of(self.named.target)
         target = self.named.target if is_as_written else with_fit(self.named.target, fit)
-        client = target.open(self.context)
+        # With connections of its own, because a server may close one after a request that it crashed on.
+        async with HttpClient() as http:
+            context = TargetContext(http=http, config_folder=self.config_folder, suite_folder=self.config_folder)
+            return await self._talk(fit, target, target.open(context))
+
+    async def _talk(self, fit: Fit, target: Target, client: TargetClient) -> _Session:
         try:
             inputs = self._memory_inputs if self.input is None else [self.input]
             shown = await self.talker.talk(target, client, inputs)
@@ -129,7 +136,7 @@ def _unseen(whole: Transcript, target: Target) -> Iterator[str]:
     """What these replies lack, and what follows from that."""
     if whole.tool_calls is None:
         why = f", as {whole.hidden_calls}" if whole.hidden_calls else ""
-        yield f"Tool calls{why}. A check of them is an error."
+        yield f"Tool calls{why}. A check of them is an error: have the reply show them, or use `traces`."
     elif whole.hidden_calls:
         yield f"Some tool calls, as {whole.hidden_calls}. A check that forbids a tool can't pass."
     if whole.usage is None or whole.usage.is_partial:

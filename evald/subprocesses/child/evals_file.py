@@ -9,9 +9,11 @@ from collections import Counter
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from .frameworks.agno_cases import ADAPTER, CaseSteps, agent_of, describe_case, is_case, unread_fields
+from .frameworks import tool_names
+from .frameworks.agno_cases import ADAPTER, CaseSteps, agent_of, is_case, unread_fields
 from .frameworks.agno_models import describe_model
 from .frameworks.base import Emit
+from .frameworks.watched_cases import WatchedCaseSteps, describe_any_case, steps_for, watching_adapter
 
 # What teardown is given when the trial didn't get to its end.
 UNFINISHED = {
@@ -28,7 +30,7 @@ UNFINISHED = {
 
 
 def _describe_with_judge(case: Any) -> dict[str, Any]:
-    keys = describe_case(case)
+    keys = describe_any_case(case)
     judge_model = getattr(case, "judge_model", None)
     if "criteria" in keys and judge_model is not None:
         try:
@@ -70,7 +72,7 @@ class LoadedEvalsFile:
         return self._steps
 
     def _new_steps(self, case: Any) -> CaseSteps:
-        steps = CaseSteps(case)
+        steps = steps_for(case)
         if steps.case.session_id in self._shared_sessions:
             steps.case.session_id = None  # evald gives each repetition of the conversation a new one.
         return steps
@@ -91,7 +93,8 @@ class LoadedEvalsFile:
 
     def tool_names(self, name: str) -> list[str] | None:
         """The tools of a case's agent."""
-        return ADAPTER.tool_names(agent_of(self._case(name)))
+        agent = agent_of(self._case(name))
+        return tool_names(agent) if watching_adapter(agent) else ADAPTER.tool_names(agent)
 
     async def set_up(self, name: str) -> str | None:
         """Start a trial. Returns a copy of the context, in case this process has to be killed before the teardown."""
@@ -108,6 +111,8 @@ class LoadedEvalsFile:
         steps = self._steps_of(name)
         # In a task of its own, so that whatever the agent leaves open can't cancel the teardown.
         await asyncio.ensure_future(steps.ask(session_id, emit if stream else None))
+        if isinstance(steps, WatchedCaseSteps) and steps.run:
+            return {"format": "evald", "reply": steps.run.reply}
         return {"format": ADAPTER.format, "reply": ADAPTER.reply_of(steps.response)}
 
     async def score(self, name: str) -> dict[str, Any]:

@@ -19,6 +19,12 @@ from .frameworks.watching import WatchedRun, WatchingAdapter
 from .kinds import doubt_about, why_not_askable, why_not_callable
 from .loading import named_arguments
 
+ONLY_ITS_REPLY = (
+    "A function shows what it returns, so a cut-off answer or a pause can look like an answer: "
+    "return its framework's own result, or use `traces`."
+)
+ELSEWHERE = "The calls of an agent in another process or service leave no sign: use `traces`."
+
 
 def _with_format(result: Any) -> dict[str, Any]:
     """The reply, and its format if the type of the result tells it."""
@@ -96,6 +102,10 @@ class LoadedTarget:
         """Call it as a hook, with the facts that it names. Of its result, only False is passed on."""
         result = self._loaded(**named_arguments(self._loaded, facts))
         return _if_false_later(result) if inspect.isawaitable(result) else _if_false(result)
+
+    def blind_spots(self) -> list[str]:
+        """What leaves no sign of it, and the cure."""
+        return [*(self._adapter.blind_spots if self._adapter else [ONLY_ITS_REPLY]), ELSEWHERE]
 
     def doubt(self) -> str | None:
         """Why it is unlikely to be meant as a target, if it is."""

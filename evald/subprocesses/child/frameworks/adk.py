@@ -53,6 +53,9 @@ class AdkAdapter(WatchingAdapter):
     """Runs an agent, a workflow, an `App` or a `Runner` of Google ADK, and reads the events of a run."""
 
     package = "google.adk"
+    blind_spots = (
+        "A tool that builds an agent and a Runner of its own leaves no sign of their calls: use `AgentTool`.",
+    )
     agents_in_words = "a Google ADK agent, App or Runner"
     results_in_words = "a list of Google ADK events"
     unlisted_tools = frozenset({"transfer_to_agent"})

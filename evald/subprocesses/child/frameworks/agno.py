@@ -83,6 +83,9 @@ class AgnoAdapter(Adapter):
     """
 
     format = "agno"
+    blind_spots = (
+        "Agno drops every finish reason, so an answer that the model cut off looks whole: check how it ends.",
+    )
     agents_in_words = "an Agno Agent, Team or Workflow"
     results_in_words = "an Agno run"
     delegation_tools = frozenset({"delegate_task_to_member", "delegate_task_to_members", "get_member_information"})

@@ -54,6 +54,8 @@ class Adapter(ABC):
     delegation_tools: frozenset[str] = frozenset()
     # Other tools that it gives an agent when a run starts, which a list of the agent's tools leaves out.
     unlisted_tools: frozenset[str] = frozenset()
+    # What leaves no sign when it runs an agent, and the cure: one sentence for each.
+    blind_spots: tuple[str, ...] = ()
     # Whether `run_sync` should be used where the caller has no event loop.
     has_sync_run = False
 

@@ -87,6 +87,7 @@ class LangGraphAdapter(WatchingAdapter):
     """Runs a compiled graph, and reads its state."""
 
     package = "langgraph"
+    blind_spots = ("A plain function that a node calls is no tool call: make it a `@tool`.",)
     # For a state whose run no hook saw.
     format = "langgraph"
     agents_in_words = "a compiled LangGraph graph"

@@ -55,6 +55,9 @@ class OpenAIAgentsAdapter(WatchingAdapter):
     """Runs an `Agent` of the OpenAI Agents SDK, and reads a `RunResult`."""
 
     package = "agents"
+    blind_spots = (
+        "On Chat Completions, an answer that the model cut off looks whole: use Responses, or check how it ends.",
+    )
     agents_in_words = "an OpenAI Agents SDK Agent"
     results_in_words = "an OpenAI Agents SDK RunResult"
 

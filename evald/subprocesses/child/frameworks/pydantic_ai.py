@@ -79,6 +79,9 @@ class PydanticAIAdapter(WatchingAdapter):
     """Runs a pydantic-ai `Agent`, and reads an `AgentRunResult`."""
 
     package = "pydantic_ai"
+    blind_spots = (
+        "A delegate that is created during the run, with its own instrumentation, leaves no sign: pass it `ctx.usage`.",
+    )
     agents_in_words = "a pydantic-ai Agent"
     results_in_words = "a pydantic-ai AgentRunResult"
 
