@@ -19,6 +19,7 @@ from evald.records.transcript import Transcript
 from evald.records.trials import Verdict
 from evald.redact import one_line, sanitize
 from evald.transport.limits import Limits
+from evald.transport.model import ModelClient
 from evald.transport.model_requests import with_options
 from evald.transport.retry import with_retries
 
@@ -74,8 +75,6 @@ class Judge:
     """A connection to one judge model. The caller closes it."""
 
     def __init__(self, config: JudgeConfig, *, backoff_seconds: float = 1) -> None:
-        from evald.transport.model import ModelClient
-
         self.config = config
         self._backoff_seconds = backoff_seconds
         self._api = APIS[config.api]

@@ -19,6 +19,7 @@ from evald.targets.identity import same_server
 from evald.targets.mcp.config import McpServerConfigs
 from evald.targets.openai_apis import ChatThread, ModelThread, ResponsesThread
 from evald.targets.openai_tools import Toolbox, ToolConfig, ToolSources
+from evald.transport.model import ModelClient
 from evald.transport.model_requests import ModelHeaders, ModelOptions, with_options
 from evald.transport.replies import ProviderRefused
 
@@ -80,10 +81,8 @@ class _ToolLoop(TargetClient):
     """Calls the model and runs the tools that it asks for, until it answers."""
 
     def __init__(self, target: OpenAITarget, context: TargetContext) -> None:
-        from evald.transport.model import ModelClient
-
         self._target = target
-        self._client = ModelClient(url=target.url, api_key=target.api_key, headers=target.headers)
+        self._client = ModelClient(url=target.url, api_key=target.api_key, headers=target.headers, http=context.http)
         self._settings = target.model_dump(include={"model", "temperature"}, exclude_none=True)
         self._tools = ToolSources(target.tools, target.mcp, context.config_folder)
 

@@ -1,5 +1,6 @@
-"""Every HTTP request that isn't a model call."""
+"""Every HTTP request, other than the judge's and MCP's."""
 
+import functools
 import json
 import re
 from collections.abc import AsyncIterable, Callable, Mapping
@@ -43,6 +44,7 @@ def _redirect_target(url: str, location: str) -> str:
     return target.geturl()
 
 
+@functools.lru_cache(maxsize=64)
 def _as_spelled(url: str) -> URL:
     """The URL with its escapes kept. aiohttp would send `%2F` in a query as `/`, which breaks a signature."""
     try:
@@ -118,7 +120,9 @@ class HttpClient:
             problem = one_line(error.message) or type(error).__name__
             raise Transient(f"the reply isn't valid HTTP: {problem}{route.proxy_note}") from None
         except aiohttp.ClientPayloadError as error:
-            raise Transient(f"the reply broke off: {one_line(str(error), 120)}{route.proxy_note}") from None
+            raise Transient(
+                f"connection failed: the reply broke off: {one_line(str(error), 120)}{route.proxy_note}"
+            ) from None
         except aiohttp.InvalidURL:
             raise Unavailable(f"the URL isn't valid{route.proxy_note}") from None
         except (aiohttp.ClientError, OSError) as error:

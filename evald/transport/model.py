@@ -1,30 +1,23 @@
-"""Calls to OpenAI-compatible servers. Importing `openai` is slow, so only a run that needs it imports this."""
+"""Calls to OpenAI-compatible servers."""
 
-import json
 import os
-import ssl
 from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import urlsplit
 
-import aiohttp
-import httpx2
-import openai
-
 from evald import redact
-from evald.errors import Refused, Transient, Unavailable
+from evald.errors import Refused, Unavailable
 from evald.redact import one_line
 from evald.subprocesses.child.provider_errors import provider_error_in
 from evald.transport.credentials import default_key
+from evald.transport.http import HttpClient
 from evald.transport.model_advice import advice_for
-from evald.transport.replies import MAX_ERROR_CHARACTERS, fault_for, parse_reply, read_capped, status_fault
-from evald.transport.routes import Route, route_to
+from evald.transport.replies import MAX_ERROR_CHARACTERS, fault_for, parse_reply
 
 OPENAI_URL = "https://api.openai.com/v1"
-# Of the `openai` client's headers, these are all that another server gets.
-PLAIN_HEADERS = ("accept", "content-type", "user-agent")
-CONNECTION_ERRORS = (httpx2.HTTPError, aiohttp.ClientError, OSError)
+# The `openai` package turns these into headers.
+HEADER_VARIABLES = ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_CUSTOM_HEADERS")
 
 
 def _uses_openai_variables(url: str | None) -> bool:
@@ -33,23 +26,6 @@ def _uses_openai_variables(url: str | None) -> bool:
         return True
     parts = urlsplit(url)
     return parts.scheme == "https" and parts.netloc == urlsplit(OPENAI_URL).netloc
-
-
-def _unsendable(error: Exception) -> Unavailable:
-    return Unavailable(f"the request can't be sent: {one_line(str(error))}")
-
-
-def http_client_for(route: Route) -> httpx2.AsyncClient:
-    """A client that takes this route, and reads no variable itself. It has no time limit, and follows no redirect."""
-    return openai.DefaultAioHttpClient(
-        timeout=None,
-        trust_env=False,
-        proxy=route.proxy_url,
-        # An empty context trusts no one, and spares plain HTTP the loading of certificates.
-        verify=route.tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-        follow_redirects=False,
-        limits=httpx2.Limits(max_connections=1024, keepalive_expiry=5),
-    )
 
 
 def _raise_reported_error(reply: Any) -> None:
@@ -61,79 +37,73 @@ def _raise_reported_error(reply: Any) -> None:
         raise fault_for(error.status or HTTPStatus.BAD_GATEWAY.value, message, {}, error)
 
 
-class _ModelConnection:
-    """The `openai` client works out the address and the headers, and its aiohttp client carries the requests."""
+class _Connection(Protocol):
+    async def post(self, path: str, body: dict[str, Any]) -> bytes: ...
+    async def close(self) -> None: ...
 
-    def __init__(self, url: str, key: str | None, headers: Mapping[str, str], *, with_openai_headers: bool) -> None:
-        self._route = route_to(url)
-        self._http = http_client_for(self._route)
-        client = openai.AsyncOpenAI(base_url=url, api_key=key or "none", http_client=self._http)
-        self._base_url = client.base_url
-        self._urls: dict[str, httpx2.URL] = {}
-        self._headers = {"authorization": f"Bearer {key}"} if key else {}
-        for name, value in client.default_headers.items():
-            if isinstance(value, str) and (with_openai_headers or name.lower() in PLAIN_HEADERS):
-                self._headers[name.lower()] = value
-        self._headers |= {name.lower(): value for name, value in headers.items()}
 
-    def _url(self, path: str) -> httpx2.URL:
-        if path not in self._urls:
-            base, mark, query = self._base_url.raw_path.partition(b"?")
-            whole = base.rstrip(b"/") + path.encode() + mark + query
-            self._urls[path] = self._base_url.copy_with(raw_path=whole)
-        return self._urls[path]
+class _SharedConnection:
+    """Sends through the HTTP client that a run's targets share."""
+
+    def __init__(self, http: HttpClient, url: str, headers: Mapping[str, str]) -> None:
+        self._http = http
+        self._base, mark, query = url.partition("?")
+        self._query = mark + query
+        self._headers = headers
 
     async def post(self, path: str, body: dict[str, Any]) -> bytes:
-        try:
-            request = httpx2.Request("POST", self._url(path), headers=self._headers, content=json.dumps(body).encode())
-            response = await self._http.send(request, stream=True)
-            try:
-                reply = await read_capped(response.aiter_bytes())
-            finally:
-                await response.aclose()
-        except CONNECTION_ERRORS as error:
-            raise Transient(self._route.describe_failure(error.__cause__ or error)) from None
-        except ValueError as error:
-            raise _unsendable(error) from None
-        if not response.is_success:
-            raise status_fault(response.status_code, reply, response.headers, note=self._route.proxy_note)
-        return reply
+        return await self._http.post_json(self._base.rstrip("/") + path + self._query, body, headers=self._headers)
 
     async def close(self) -> None:
-        await self._http.aclose()
+        pass
+
+
+def _connect(url: str | None, key: str | None, headers: Mapping[str, str], http: HttpClient | None) -> _Connection:
+    uses_openai_variables = _uses_openai_variables(url)
+    has_own_login = any(name.lower() == "authorization" for name in headers)
+    if not key and not has_own_login and uses_openai_variables:
+        key = default_key("OPENAI_API_KEY")
+    redact.register([key])
+    if not key and not has_own_login and not url:
+        raise Unavailable("no API key: set OPENAI_API_KEY, or `api_key` in the config")
+    url = url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
+    if http is None:
+        from evald.transport.openai_client import OpenAIConnection
+
+        return OpenAIConnection(url, key, headers, with_openai_headers=uses_openai_variables)
+    sent = {"accept": "application/json"} | ({"authorization": f"Bearer {key}"} if key else {})
+    if uses_openai_variables and any(map(os.environ.get, HEADER_VARIABLES)):
+        from evald.transport.openai_client import openai_headers
+
+        sent |= openai_headers(url)
+    return _SharedConnection(http, url, sent | {name.lower(): value for name, value in headers.items()})
 
 
 class ModelClient:
     """Posts JSON to one OpenAI-compatible server, and returns the JSON of its replies.
 
-    The `openai` client's own request methods aren't used: even its untyped `post` takes over twice the CPU time.
+    A target gives it the run's `http` client. The judge gives none, and goes through the `openai` package.
     """
 
     def __init__(
-        self, *, url: str | None, api_key: str | None, headers: Mapping[str, str] | None = None, is_judge: bool = False
+        self,
+        *,
+        url: str | None,
+        api_key: str | None,
+        headers: Mapping[str, str] | None = None,
+        is_judge: bool = False,
+        http: HttpClient | None = None,
     ) -> None:
         """Bad settings don't raise here. They fail each request, so that a run reports them as its cases' errors."""
-        self._connection: _ModelConnection | None = None
+        self._connection: _Connection | None = None
         self._problem = ""
         self._is_judge = is_judge
         try:
-            self._connection = self._connect(url, api_key, headers or {})
+            self._connection = _connect(url, api_key, headers or {}, http)
         except Unavailable as error:
             self._problem = str(error)
-        except (ValueError, httpx2.InvalidURL) as error:
-            self._problem = str(_unsendable(error))
-
-    @staticmethod
-    def _connect(url: str | None, key: str | None, headers: Mapping[str, str]) -> _ModelConnection:
-        uses_openai_variables = _uses_openai_variables(url)
-        has_own_login = any(name.lower() == "authorization" for name in headers)
-        if not key and not has_own_login and uses_openai_variables:
-            key = default_key("OPENAI_API_KEY")
-        redact.register([key])
-        if not key and not has_own_login and not url:
-            raise Unavailable("no API key: set OPENAI_API_KEY, or `api_key` in the config")
-        url = url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
-        return _ModelConnection(url, key, headers, with_openai_headers=uses_openai_variables)
+        except ValueError as error:
+            self._problem = f"the request can't be sent: {one_line(str(error))}"
 
     async def post(self, path: str, body: dict[str, Any]) -> Any:
         """POST to a path under the server's URL. Raises NoVerdict for anything but a 2xx reply in JSON."""

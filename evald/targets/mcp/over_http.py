@@ -13,7 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 from evald.errors import NoVerdict, Transient
 from evald.targets.mcp.channel import TOO_LARGE, Channel
 from evald.targets.mcp.config import McpServerConfig
-from evald.transport.model import CONNECTION_ERRORS, http_client_for
+from evald.transport.openai_client import CONNECTION_ERRORS, http_client_for
 from evald.transport.replies import MAX_REPLY_BYTES, read_capped, status_fault
 from evald.transport.routes import Route, route_to
 
