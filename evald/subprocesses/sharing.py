@@ -76,7 +76,9 @@ class SharingPool:
     async def take(self, *, alone: bool = False) -> Seat:
         """A seat in a process that has started. Raises Unavailable if it doesn't start."""
         if self._capacity is None:
-            first = await self._sit(self._processes[0] if self._processes else self._new_process())
+            # So many processes are needed whether they can be shared or not, and they import side by side.
+            starting = (each for each in self._processes if len(each.seats) < DEFAULT_TRIALS_PER_PROCESS)
+            first = await self._sit(next(starting, None) or self._new_process())
             self._capacity = DEFAULT_TRIALS_PER_PROCESS if first.child.is_shared else 1
             first.process.seats.remove(first)
         await self._clear_away()

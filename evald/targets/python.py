@@ -1,6 +1,6 @@
 """The `python` target."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from pydantic import Field
 
 from evald.fields import Concurrency, NonEmptyStr, Reference, Variables
 from evald.formats import FORMATS, read_reply, read_turn
-from evald.records.transcript import PendingTurn, Transcript
+from evald.records.transcript import PendingTurn, ToolCall, Transcript
 from evald.subprocesses.process import Child, interpreter_path
 from evald.subprocesses.sharing import Displaced, Seat, SharingPool
 from evald.targets.base import CodeLocation, FormatName
@@ -54,14 +54,10 @@ class PythonTarget(TraceableTarget):
         return _PythonClient(SharingPool(start, self.trials_per_process), self.format)
 
 
-def _note_call(turn: PendingTurn, reported: dict[str, Any]) -> None:
-    """Keep a call that is under way, or give one that was kept its outcome."""
-    (call,) = read_reply("evald", {"output": "…", "tool_calls": [reported]}).seen_calls
-    for index in reversed(range(len(turn.seen_calls))):
-        if call.id is not None and turn.seen_calls[index].id == call.id:
-            turn.seen_calls[index] = call
-            return
-    turn.seen_calls.append(call)
+def _latest_calls(reports: list[dict[str, Any]]) -> Sequence[ToolCall]:
+    """The calls that were reported during a turn, each as it last stood."""
+    latest = {report.get("id") or index: report for index, report in enumerate(reports)}
+    return read_reply("evald", {"output": "…", "tool_calls": list(latest.values())}).seen_calls
 
 
 class _PythonClient(TargetClient):
@@ -110,21 +106,32 @@ class _PythonClient(TargetClient):
         return transcript
 
     async def _say(self, seat: Seat, conversation: Conversation, turn: PendingTurn) -> Transcript:
+        reported_calls: list[dict[str, Any]] = []
+
         def on_event(event: dict[str, Any]) -> None:
             if "call" in event:
-                _note_call(turn, event["call"])
+                reported_calls.append(event["call"])
             elif conversation.on_event:
                 conversation.on_event(event)
 
-        answer = await seat.call(
-            "ask",
-            input=turn.input,
-            session_id=conversation.session_id,
-            context=conversation.context,
-            stream=conversation.on_event is not None,
-            traceparent=turn.traceparent,
-            on_event=on_event,
-        )
+        try:
+            answer = await seat.call(
+                "ask",
+                input=turn.input,
+                session_id=conversation.session_id,
+                context=conversation.context,
+                stream=conversation.on_event is not None,
+                traceparent=turn.traceparent,
+                on_event=on_event,
+            )
+            return self._read(answer, turn)
+        except BaseException:
+            # A reply that can't be graded may have shown its calls already.
+            if reported_calls and not turn.seen_calls:
+                turn.seen_calls[:] = _latest_calls(reported_calls)
+            raise
+
+    def _read(self, answer: dict[str, Any], turn: PendingTurn) -> Transcript:
         reply = answer["reply"]
         turn.replies.append(reply)
         if answer["format"] == "text":

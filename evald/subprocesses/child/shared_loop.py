@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import gc
 import threading
 import time
 import weakref
@@ -17,6 +18,7 @@ BEAT_SECONDS = 0.05
 BLOCKED_SECONDS = 0.25
 # For sync tools and functions. Python's default is a few more than the cores, which would make trials queue.
 MAX_THREADS = 1000
+GC_THRESHOLD = 20_000
 
 _request_id: ContextVar[int | None] = ContextVar("request_id", default=None)
 
@@ -35,6 +37,9 @@ class SharedLoop:
 
     def run(self) -> None:
         """Serve until `stop`."""
+        # What the imports made lives to the end, and each run makes many objects that are soon freed anyway.
+        gc.freeze()
+        gc.set_threshold(GC_THRESHOLD)
         self._loop.set_task_factory(self._owned_task)
         self._loop.set_default_executor(ThreadPoolExecutor(MAX_THREADS))
         self._beat()
