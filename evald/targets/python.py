@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -58,6 +59,16 @@ def _latest_calls(reports: list[dict[str, Any]]) -> Sequence[ToolCall]:
     """The calls that were reported during a turn, each as it last stood."""
     latest = {report.get("id") or index: report for index, report in enumerate(reports)}
     return read_reply("evald", {"output": "…", "tool_calls": list(latest.values())}).seen_calls
+
+
+def _with_watched_calls(own_account: Transcript, reports: list[dict[str, Any]]) -> Transcript:
+    """A function's own list of calls may leave out a sub-agent's, or list one that raised as clean."""
+    if own_account.tool_calls is None or not reports:
+        return own_account
+    from evald.traces.merging import merged
+
+    watched = [replace(call, id=None) for call in _latest_calls(reports)]
+    return replace(own_account, tool_calls=merged(own_account.tool_calls, watched)[0])
 
 
 class _PythonClient(TargetClient):
@@ -124,7 +135,8 @@ class _PythonClient(TargetClient):
                 traceparent=turn.traceparent,
                 on_event=on_event,
             )
-            return self._read(answer, turn)
+            transcript = self._read(answer, turn)
+            return transcript if answer["format"] else _with_watched_calls(transcript, reported_calls)
         except BaseException:
             # A reply that can't be graded may have shown its calls already.
             if reported_calls and not turn.seen_calls:

@@ -1,3 +1,4 @@
+import asyncio
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -121,3 +122,41 @@ handing_over = Agent(model, output_type=[ToolOutput(delegate, name="hand_over")]
 @handing_over.tool_plain
 async def delegate_carefully(request: str) -> str:
     return (await _careful.run(request)).output
+
+
+async def streamed(text):
+    async with agent.run_stream(text) as result:
+        await result.get_output()
+    return result
+
+
+_jobs: asyncio.Queue = asyncio.Queue()
+_workers: list[asyncio.Task] = []
+_both_done = asyncio.Barrier(2)
+_first_done = asyncio.Event()
+
+
+async def _work() -> None:
+    while True:
+        request, answer = await _jobs.get()
+        answer.set_result((await helper.run(request)).output)
+
+
+async def job(request: str, is_second: bool) -> str:
+    """The first job starts a worker, which outlives it and serves the second."""
+    if is_second:
+        await _first_done.wait()
+    else:
+        _workers.append(asyncio.create_task(_work()))
+    answer = asyncio.get_running_loop().create_future()
+    _jobs.put_nowait((request, answer))
+    return await answer
+
+
+async def linger() -> str:
+    _first_done.set()
+    await _both_done.wait()
+    return "done"
+
+
+with_worker = Agent(model, tools=[job, linger])

@@ -12,7 +12,7 @@ from .watching import WatchedRun, blocked_run
 
 
 def _with_what_was_seen(result: Any, recording: Recording) -> Any:
-    # Any other reply is the function's own account, which evald doesn't add to.
+    # Any other reply is the function's own account. The runner holds it against the calls that were reported.
     for adapter in WATCHING_ADAPTERS:
         if adapter.can_read(result, recording):
             return WatchedRun(result, adapter.read(result, recording))

@@ -30,6 +30,12 @@ def _is_agent(value: Any) -> bool:
     return is_a(value, "pydantic_ai", "AbstractAgent")
 
 
+def _settled(value: Any) -> Any:
+    """The result of a streamed run that has been read to its end, or else the value itself."""
+    is_finished_stream = is_a(value, "pydantic_ai", "StreamedRunResult") and value.is_complete
+    return getattr(value, "result", value) if is_finished_stream else value
+
+
 def _delegates(agent: Any) -> list[Any]:
     """The agents that its tools and output functions name, and the one that it wraps."""
     toolsets = [toolset for toolset in _toolsets(agent) if is_a(toolset, "pydantic_ai", "FunctionToolset")]
@@ -89,7 +95,7 @@ class PydanticAIAdapter(WatchingAdapter):
         return _is_agent(value)
 
     def is_result(self, value: Any) -> bool:
-        return is_a(value, "pydantic_ai", "AgentRunResult")
+        return is_a(_settled(value), "pydantic_ai", "AgentRunResult")
 
     def sub_agents_of(self, agent: Any) -> list[Any]:
         return _delegates(agent)
@@ -120,6 +126,7 @@ class PydanticAIAdapter(WatchingAdapter):
         return WatchedRun(result, self.read(result, recording))
 
     def read(self, result: Any, recording: Recording) -> dict[str, Any]:
+        result = _settled(result)
         messages = result.new_messages()
         if result.run_id not in recording.runs:
             with recording.reading_unwatched_run():

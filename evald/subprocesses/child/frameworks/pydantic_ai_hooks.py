@@ -156,7 +156,7 @@ class _Listener(InstrumentationSettings):
                     break
                 read_returns(message.parts, recording, member)
             output_tools = [tool.name for tool in parameters.output_tools] if parameters else []
-            read_response(response, recording, member, output_tools)
+            read_response(response, recording, member, output_tools, _caller.get())
         users_span = span.users_span if isinstance(span, _Span) else span
         if users_span.is_recording():
             self._settings.handle_messages(messages, response, users_span, parameters, **options)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from .recording import Recording
+from .recording import Call, Recording
 
 # By a return part's `outcome`. Any other is an error.
 STATUSES = {"success": "ok", "denied": "refused", "skipped": "refused"}
@@ -30,14 +30,16 @@ def read_returns(parts: Sequence[Any], recording: Recording, member: str | None)
                 recording.finish(call, status, part.content)
 
 
-def read_response(response: Any, recording: Recording, member: str | None, output_tools: Collection[str]) -> None:
+def read_response(
+    response: Any, recording: Recording, member: str | None, output_tools: Collection[str], caller: Call | None = None
+) -> None:
     """Note a model's response. A call of one of `output_tools` is how it gives a structured answer."""
     recording.count(response.usage.input_tokens, response.usage.output_tokens)
     calls = [part for part in response.parts if part.part_kind in ("tool-call", "builtin-tool-call")]
     for part in response.parts:
         if part.part_kind in ("tool-call", "builtin-tool-call"):
             if part.tool_name not in output_tools:
-                recording.request(call_key(member, part), part.tool_name, part.args, member)
+                recording.request(call_key(member, part), part.tool_name, part.args, member, caller)
         elif part.part_kind == "builtin-tool-return":
             read_returns([part], recording, member)
         elif part.part_kind == "thinking":

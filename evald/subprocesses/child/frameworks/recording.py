@@ -13,9 +13,11 @@ from ..plain import to_plain
 from .base import Emit
 
 STRAY_CALL = (
-    "a tool ran in a thread that belongs to no trial; "
-    "start threads with asyncio.to_thread or contextvars.copy_context().run"
+    "a tool ran in a thread or a background task that belongs to no trial; "
+    "start threads with asyncio.to_thread, and tasks with the context of the request that they serve"
 )
+# The number of a call that may be another turn's.
+NOT_LISTED = -1
 
 _current: ContextVar[Recording | None] = ContextVar("evald_recording", default=None)
 _under_way: set[Recording] = set()
@@ -117,6 +119,11 @@ class Recording:
     ) -> Call:
         """Note a call that a model asked for."""
         arguments = snapshot(arguments)
+        if caller and caller.has_begun and not caller.is_running and len(_under_way) > 1:
+            # A task that has outlived its tool, such as a queue's worker, may be working for any turn.
+            self.hide(STRAY_CALL)
+            note_stray_call()
+            return Call(name, arguments, member, caller, key, NOT_LISTED)
         with self._lock:
             call = Call(name, arguments, member, caller, key, len(self.calls))
             self.calls.append(call)
@@ -159,7 +166,7 @@ class Recording:
             self._report(call)
 
     def _report(self, call: Call) -> None:
-        if self._report_call is None:
+        if self._report_call is None or call.number == NOT_LISTED:
             return
         report = {**call.as_reply(), "id": str(call.number)}
         try:
