@@ -1,5 +1,7 @@
 """What `evald probe` does."""
 
+from pathlib import Path
+
 from evald.analysis.probe.probing import Prober, new_number
 from evald.analysis.probe.talk import Talker
 from evald.command_line.common import print_json
@@ -13,11 +15,18 @@ from evald.report.text import new_console
 
 
 def probe(
-    settings: Settings, name: str, *, text: str | None, context: dict[str, str], timeout: float, as_json: bool
+    settings: Settings,
+    name: str,
+    *,
+    text: str | None,
+    context: dict[str, str],
+    timeout: float,
+    python: Path | None,
+    as_json: bool,
 ) -> Probe:
     """Probe the target, and print and return the findings."""
     is_address = ":" in name
-    named = target_at(name) if is_address else load_target(settings.config, name)
+    named = target_at(name, python) if is_address else load_target(settings.config, name)
     prober = Prober(
         named=named,
         config_folder=settings.config.absolute().parent,

@@ -59,7 +59,7 @@ def load_target(file: Path, name: str) -> NamedTarget:
     return NamedTarget(target_name, target, dict(written))
 
 
-def target_at(address: str) -> NamedTarget:
+def target_at(address: str, python: Path | None) -> NamedTarget:
     """The target that is only a URL or a `module:name`. Raises EvaldError if it is neither."""
     is_url = "://" in address
     if is_url and (problem := url_problem(address)):
@@ -67,6 +67,8 @@ def target_at(address: str) -> NamedTarget:
     if is_url:
         register_url_secrets(address)
     keys = {"type": "http", "url": address} if is_url else {"type": "python", "object": address}
+    if python and not is_url:
+        keys["python"] = str(python.absolute())
     try:
         return NamedTarget("agent", TARGETS[keys["type"]].model_validate(keys), keys)
     except ValidationError:

@@ -38,6 +38,13 @@ class Extract(ConfigModel):
     """An object with token counts, such as `input_tokens` and `output_tokens`."""
     done: JmesPath | None = None
     """What is true of a stream's closing event, or "[DONE]". A stream without that event has broken off."""
+    status: JmesPath | None = None
+    """Where the run's status is, if the `status` at the top means something else. It may find nothing."""
+
+    @property
+    def takes_text(self) -> bool:
+        """Whether the answer is the whole reply, or the whole of each event."""
+        return self.output.strip() == "@"
 
     def blind_spots(self) -> tuple[str, ...]:
         """What these paths can't show, and the cure: one sentence for each."""

@@ -1,6 +1,7 @@
 """Reads a reply of any shape, or a stream of any events, by the paths in `extract`."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -26,6 +27,11 @@ END_KEYS = frozenset({*STOP_KEYS, "done"})
 NO_PATH_FOR_CALLS = HiddenCalls("`extract` has no `tool_calls`", is_by_design=True)
 # A misspelt path finds nothing too, so that can't mean "no calls".
 NO_CALLS_FOUND = HiddenCalls("`extract.tool_calls` finds nothing (end it with || `[]` if that means no calls)")
+OWN_STATUS = "If that isn't the status of the run, set `extract.status`"
+TOOL_EVENT = re.compile("tool|function.?call", re.IGNORECASE)
+FAILURE_WORD = re.compile("error|fail|exception|denied|reject", re.IGNORECASE)
+RECENT_CALLS = 100
+CLOSING_EVENTS = ("done", "end", "close", "complete", "finish", "stop")
 
 
 def _call_items(found: Any) -> Iterator[dict[str, Any]]:
@@ -70,8 +76,17 @@ def _nothing_found(extract: Extract, sample: str) -> NoAnswer:
     return NoAnswer(WrongShape(f"`output: {one_line(extract.output, 80)}` finds nothing in {sample}"))
 
 
+def _with_runs_status(extract: Extract, holder: dict[str, Any]) -> dict[str, Any]:
+    return holder | {"status": extract.find("status", holder)} if extract.status else holder
+
+
+def _status_steps(holder: dict[str, Any]) -> Iterator[Step]:
+    for step in status_steps(holder):
+        yield Failure(NoVerdict(f"{step.error}. {OWN_STATUS}")) if isinstance(step, Failure) else step
+
+
 def _json_steps(extract: Extract, reply: Any) -> Iterator[Step]:
-    top = reply if isinstance(reply, dict) else {}
+    top = _with_runs_status(extract, reply if isinstance(reply, dict) else {})
     yield from failure_steps(top)
     calls = extract.find("tool_calls", reply)
     if calls is None:
@@ -81,7 +96,7 @@ def _json_steps(extract: Extract, reply: Any) -> Iterator[Step]:
     output = extract.find("output", reply)
     yield _nothing_found(extract, preview(reply, 200)) if output in (None, []) else Answer(as_text(output))
     yield from stop_steps(_stop_holder(reply) or {})
-    yield from status_steps(top)
+    yield from _status_steps(top)
     yield Totals(optional_text(extract.find("model", reply), "`model`"), usage_of(extract.find("usage", reply)))
 
 
@@ -98,12 +113,18 @@ class _Findings:
         self.stop_holder: dict[str, Any] | None = None
         self.is_closed = False
         self.failure: Failure | None = None
+        # Events that are named for tools, in which `tool_calls` finds nothing.
+        self.unread: list[Event] = []
         self._calls_by_id: dict[str, dict[str, Any]] = {}
 
     def _find(self, key: str, event: Event) -> Any:
         data = event.data
         if event.name and isinstance(data, dict):
             data = {"event": event.name} | data
+        elif event.name and not (key == "output" and self._extract.takes_text):
+            data = {"event": event.name, "data": data}
+        elif event.name and event.name.lower() in CLOSING_EVENTS:
+            return None
         found = self._extract.find(key, data)
         # `type == 'token' && text` is false for the other events.
         return None if found is False else found
@@ -122,6 +143,19 @@ class _Findings:
                 self._calls_by_id[as_text(item.get("id"))] = item
         return bool(items)
 
+    def names_a_call(self, event: Event) -> dict[str, Any] | None:
+        """The latest call whose id or name the event has."""
+        data = event.data if isinstance(event.data, dict) else {}
+        values = {as_text(value) for value in data.values() if isinstance(value, str | int)}
+        by_id = (self._calls_by_id[value] for value in values if value and value in self._calls_by_id)
+        by_name = (call for call in reversed(self.calls[-RECENT_CALLS:]) if as_text(_name_in(call)) in values)
+        return next(by_id, None) or next(by_name, None)
+
+    def _add_unread(self, event: Event) -> None:
+        self.unread.append(event)
+        if self.calls and FAILURE_WORD.search(kind_of(event)):
+            (self.names_a_call(event) or self.calls[-1])["error"] = error_text(event)
+
     def _failure_in(self, event: Event, *, has_calls: bool, has_text: bool) -> Failure | None:
         is_about_a_tool = has_calls or (not self._extract.tool_calls and "tool" in kind_of(event).lower())
         if is_error_event(event) or (has_failed(event) and not is_about_a_tool):
@@ -133,6 +167,8 @@ class _Findings:
     def add(self, event: Event) -> None:
         """Apply each path to the next event."""
         has_calls = self.add_calls(event)
+        if self._extract.tool_calls and not has_calls and TOOL_EVENT.search(kind_of(event)):
+            self._add_unread(event)
         output = self._find("output", event)
         pieces = [piece for piece in (output if isinstance(output, list) else [output]) if piece is not None]
         self.texts += map(as_text, pieces)
@@ -158,6 +194,13 @@ def _missing_end(extract: Extract, stream: EventStream, found: _Findings) -> str
     return None
 
 
+def _as_plain_tokens(events: Sequence[Event]) -> Sequence[Event]:
+    """The events as they came, if some aren't JSON. Then a token such as `[1]` isn't JSON either."""
+    if all(event.data != event.text for event in events):
+        return events
+    return [event if event.text is None or has_failed(event) else replace(event, data=event.text) for event in events]
+
+
 def _stream_steps(extract: Extract, stream: EventStream) -> Iterator[Step]:
     found = _Findings(extract)
     if stream.fault:
@@ -169,7 +212,7 @@ def _stream_steps(extract: Extract, stream: EventStream) -> Iterator[Step]:
         yield from map(_call, found.calls)
         return
     events = [event for event in stream.events if not (kind_of(event) and is_heartbeat(event))]
-    for event in events:
+    for event in _as_plain_tokens(events) if extract.takes_text else events:
         try:
             found.add(event)
         except WrongShape as error:
@@ -180,6 +223,8 @@ def _stream_steps(extract: Extract, stream: EventStream) -> Iterator[Step]:
         yield Failure(broke_off(f"before {missing}"))
     if not found.shows_calls:
         yield NO_CALLS_FOUND if extract.tool_calls else NO_PATH_FOR_CALLS
+    if unknown := next((event for event in found.unread if not found.names_a_call(event)), None):
+        yield HiddenCalls(f"`extract.tool_calls` finds no call in the event `{one_line(kind_of(unknown), 40)}`")
     yield from map(_call, found.calls)
     if found.texts:
         yield Answer("".join(found.texts))
@@ -187,7 +232,8 @@ def _stream_steps(extract: Extract, stream: EventStream) -> Iterator[Step]:
         yield _nothing_found(extract, f"the stream's events: {preview([event.data for event in events[:5]], 200)}")
     yield from (stop for stop in stop_steps(found.stop_holder or {}) if stop.key in STOP_KEYS)
     if events and isinstance(last := events[-1].data, dict):
-        yield from status_steps({"status": last.get("status"), "end_reason": last.get("end_reason")})
+        last = _with_runs_status(extract, last)
+        yield from _status_steps({"status": last.get("status"), "end_reason": last.get("end_reason")})
     yield Totals(optional_text(found.model, "`model`"), usage_of(found.usage))
 
 

@@ -10,7 +10,7 @@ from evald.records.results import CallReport, TurnReport
 
 
 class Probe(JsonModel):
-    """A target's answer as evald reads it, and what evald can't see of it. Without an answer, it has only `error`."""
+    """A target's answer as evald reads it, and what evald can't see of it."""
 
     format: str | None = Field(default=None, description="The format that its replies were read in, or `extract`.")
     output: str | None = Field(default=None, description="The last answer.")
@@ -24,3 +24,4 @@ class Probe(JsonModel):
     unseen: Sequence[str] = Field(default=(), description="What its replies lack, so that a check of it is an error.")
     blind_spots: Sequence[str] = Field(default=(), description="What leaves no sign, each with its cure.")
     error: str | None = Field(default=None, description="What went wrong with the target as it is configured.")
+    advice: str | None = Field(default=None, description="What to try next, if there was no answer.")

@@ -52,6 +52,7 @@ def print_probe(console: Console, name: str, probe: Probe) -> None:
     """Print the turns, what was read of them, what can't be seen, and the config that fits."""
     if probe.output is None:
         print_wrapped(console, f"No answer: {probe.error}", 0, "red")
+        print_wrapped(console, probe.advice or "", 0)
         return
     for turn in probe.turns:
         _print_turn(console, turn)

@@ -134,7 +134,7 @@ class HttpTarget(TraceableTarget, TargetWithAuth):
                 await session.wait_for_rate_limit()
 
     async def _post(self, request: TargetRequest, url: str, body: Any, headers: dict[str, str]) -> Any:
-        parser = ReplyParser()
+        parser = ReplyParser(takes_text=self.extract is not None and self.extract.takes_text)
         try:
             await self.with_token(
                 request, lambda token: request.http.post_json(url, body, headers=headers | token, on_chunk=parser.feed)

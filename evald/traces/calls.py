@@ -46,7 +46,8 @@ def _calls_of(nodes: Sequence[Node]) -> list[ToolCall]:
     return calls
 
 
-def _is_the_answer(request: ToolCall, reply: Transcript) -> bool:
+def is_the_answer(request: ToolCall, reply: Transcript) -> bool:
+    """Whether the call is how the model gave a structured answer."""
     return request.name.startswith(ANSWER_TOOL) or (
         request.arguments is not None and request.arguments == json_object(reply.output)
     )
@@ -64,7 +65,7 @@ def calls_of_turn(reply: Transcript, tree: Tree) -> TurnCalls:
 
     answered = pair_up(requests, shown)
     unanswered = [each for index, each in enumerate(requests) if index not in answered]
-    unanswered = [each for each in unanswered if not _is_the_answer(each, reply)]
+    unanswered = [each for each in unanswered if not is_the_answer(each, reply)]
     last = last_model_call(tree)
     of_last_message = {id(request) for request in last.requests or ()} if last else set()
     unnamed = sum(each.asks_for_tools and not each.requests for each in model_calls)

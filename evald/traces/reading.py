@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from evald.errors import NoVerdict
 from evald.formats.builder import pause_for
 from evald.formats.endings import END_REASONS
+from evald.formats.shapes import as_text
 from evald.records.transcript import INTERRUPTIONS, ToolCall, Transcript, Usage, total_usage
 from evald.redact import one_line
-from evald.traces.calls import TurnCalls, calls_of_turn, last_model_call
+from evald.traces.calls import TurnCalls, calls_of_turn, is_the_answer, last_model_call
 from evald.traces.model_spans import ModelCall
 from evald.traces.tree import Tree
 
@@ -16,6 +17,7 @@ NO_MODEL_SPAN = (
     "the trace has no span of a model, so the agent itself isn't traced. "
     "Instrument it by the GenAI conventions or OpenInference"
 )
+NO_LAST_SPAN = "the last span of a model asks for tools, and none shows what the agent did after those"
 NO_TOOL_SPAN = "the model asked for a tool, and no span shows what came of it. Check that the tools are instrumented"
 
 
@@ -57,9 +59,22 @@ def _with_calls(reply: Transcript, calls: TurnCalls, listed: Sequence[ToolCall])
     return replace(reply, tool_calls=listed, interim_texts=tuple(texts))
 
 
+def _ends_among_calls(reply: Transcript, tree: Tree, calls: TurnCalls) -> bool:
+    """Whether the model last asked for tools, and the answer is none of their work. Then later spans are lost."""
+    last = last_model_call(tree)
+    if not (last and last.asks_for_tools and reply.ends == "answered") or tree.is_paused or tree.has_final_result:
+        return False
+    if calls.left_open or any(is_the_answer(request, reply) for request in last.requests or ()):
+        return False
+    answer = reply.output.strip()
+    return not any(as_text(call.result).strip() == answer or is_the_answer(call, reply) for call in calls.shown)
+
+
 def _hidden_calls(reply: Transcript, tree: Tree, calls: TurnCalls) -> str | None:
     if calls.has_unnamed_requests or (calls.passed_over and not calls.shown):
         return NO_TOOL_SPAN
+    if _ends_among_calls(reply, tree, calls):
+        return NO_LAST_SPAN
     # What the reply couldn't make out may be a call without a span, unless the spans have all that the model said.
     is_recorded = all(each.requests is not None or each.error for each in _model_calls(tree))
     return None if is_recorded else reply.hidden_calls

@@ -13,6 +13,7 @@ from evald.transport.replies import load_json, parse_reply
 
 # A long answer has one event for each token. The limit on bytes alone would allow millions.
 MAX_EVENTS = 500_000
+MAX_TOKEN_LENGTH = 100
 DONE = "[DONE]"
 SSE_START = re.compile(rb"(?:data|event|id|retry)?:")
 SSE_START_LENGTH = len("event:")
@@ -30,6 +31,8 @@ class Event:
     data: Any
     # Its `event:` field.
     name: str | None = None
+    # The data as it came, if that is short. In a stream of plain tokens, one may be JSON by chance.
+    text: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +70,9 @@ def _is_whole(text: str) -> bool:
 class ReplyParser:
     """Takes a body chunk by chunk. It goes by the bytes, as many servers give a stream the wrong Content-Type."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, takes_text: bool = False) -> None:
+        """With `takes_text`, a body that is neither JSON nor a stream is the reply as it is."""
+        self._takes_text = takes_text
         self._unread = bytearray()
         self._is_sse: bool | None = None
         self._events: list[Event] = []
@@ -106,7 +111,7 @@ class ReplyParser:
         if len(self._events) == MAX_EVENTS:
             raise NoVerdict(f"the reply is larger than the limit of {MAX_EVENTS:,} events")
         data = _parsed(text)
-        self._events.append(Event(data, name))
+        self._events.append(Event(data, name, text if len(text) <= MAX_TOKEN_LENGTH else None))
         self._is_done = self._is_done and isinstance(data, str)
 
     def _add_events(self, block: bytes, *, may_be_cut: bool = False) -> None:
@@ -159,6 +164,8 @@ class ReplyParser:
                 self._add_lines(rest)
         except NoVerdict as error:
             fault = fault or error
+        if not self._events and not_json and self._takes_text:
+            return rest.decode(errors="backslashreplace")
         if not self._events and (reason := not_json or fault):
             raise reason
         return EventStream(self._events, self._is_done, fault)

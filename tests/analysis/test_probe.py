@@ -4,7 +4,7 @@ import pytest
 
 from evald.analysis.probe.paths import guess_extract
 from evald.transport.streams import Event, EventStream
-from tests.support.servers import Reply, answer, in_turn
+from tests.support.servers import Reply, answer, completion, in_turn
 
 WHERE = "Where is order 1042?"
 
@@ -72,6 +72,42 @@ def test_the_config_that_fits_keeps_the_users_variables(workspace, new_server):
     del target["format"]
     assert found["config"] == target | {"extract": {"output": 'data."final-answer"'}}
     assert "isn't in the openai format" in found["error"]
+
+
+@pytest.mark.parametrize(
+    ("needs", "refusal", "reply", "config"),
+    [
+        ("message", {"error": "message is required"}, {"reply": "Hi"}, {"extract": {"output": "reply"}}),
+        ("model", Reply({"error": {"message": "provide a model"}}, 400), completion("Hi"), {"format": "openai"}),
+        ("input", None, b"Hi", {"extract": {"output": "@"}}),
+    ],
+)
+def test_it_finds_the_request_that_a_service_wants(workspace, new_server, needs, refusal, reply, config):
+    agent = new_server(lambda request: reply if needs in request.json else refusal)
+
+    _, found = probe(workspace, agent.url)
+
+    assert (found["output"], found["config"] | config) == ("Hi", found["config"])
+
+
+def test_where_nothing_fits_it_says_what_to_set(workspace, new_server):
+    agent = new_server(Reply(status=400))
+
+    status, found = probe(workspace, agent.url)
+
+    assert (status, "`body`" in found["advice"], len(agent.requests) <= 14) == (1, True, True)
+
+
+def test_a_streams_progress_is_not_its_answer_and_its_calls_are_found():
+    events = [{"type": "status", "text": "Busy"}] * 2 + [
+        {"type": "tool", "tool": "t"},
+        {"type": "final", "answer": "A"},
+    ]
+
+    paths = guess_extract(EventStream([Event(each) for each in events]), "Is it?")
+
+    assert paths["output"] == "type == 'final' && answer"
+    assert paths["tool_calls"] == "type == 'tool' && {name: tool, error: error} || `[]`"
 
 
 def test_a_function_that_returns_another_format_is_told_which(workspace):

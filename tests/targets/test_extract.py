@@ -151,3 +151,36 @@ def test_a_bad_extract_is_a_config_error(workspace, keys, words):
 @pytest.mark.parametrize("frame", [sse, lines])
 def test_a_long_stream_is_read_whole(extracted, frame):
     assert extracted(frame({"text": "x" * 200}) * 6000, output="text").output == "x" * 200 * 6000
+
+
+def test_plain_tokens_and_plain_bodies_are_the_answer_as_they_came(extracted):
+    tokens = b"".join(b"data: " + token + b"\n\n" for token in (b"See", b' "this"', b" [1]", b" {", b"}"))
+
+    assert extracted(tokens + b"event: done\ndata: end\n\n", output="@", done="event == 'done'").output == (
+        'See "this" [1] {}'
+    )
+    assert extracted(b"It is\n42.", output="@").output == "It is\n42."
+
+
+@pytest.mark.parametrize(
+    ("event", "calls", "is_whole"),
+    [
+        ({"type": "tool_result", "tool": "look"}, ["look:ok"], True),
+        ({"type": "tool_error", "tool": "look", "message": "down"}, ["look:error"], True),
+        ({"type": "tool_call", "tool": "wipe"}, ["look:ok"], False),
+    ],
+)
+def test_a_tools_event_that_the_path_misses_is_not_ignored(extracted, event, calls, is_whole):
+    stream = sse({"type": "tool", "tool": "look"}, event, TEXT)
+
+    transcript = extracted(stream, output="text", tool_calls="type == 'tool' && {name: tool} || `[]`")
+
+    assert (calls_of(transcript), transcript.shows_all_calls) == (calls, is_whole)
+
+
+def test_a_status_that_is_not_the_runs_can_be_set_aside(extracted):
+    reply = TEXT | {"status": "cancelled"}
+
+    with pytest.raises(NoVerdict, match=r"set `extract\.status`"):
+        extracted(reply, output="text")
+    assert extracted(reply, output="text", status="run_status").output == TEXT["text"]

@@ -242,3 +242,10 @@ def test_a_pause_in_the_reply_holds():
 
     assert (traced.fault, traced.transcript.ends, calls_of(traced.transcript)) == (None, "paused", ["cancel:paused"])
     assert traced.transcript.shows_all_calls
+
+
+@pytest.mark.parametrize(("result", "is_whole"), [("found", False), ("done", True)])
+def test_a_trace_that_ends_among_calls_is_whole_only_if_a_result_is_the_answer(result, is_whole):
+    looks = tool(3, "look", more={"gen_ai.tool.call.result": result})
+
+    assert read([root(), chat(2, "tool_calls"), looks]).transcript.shows_all_calls is is_whole

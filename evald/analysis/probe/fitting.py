@@ -1,5 +1,6 @@
 """Works out, from how a first turn failed, which keys of a target are worth trying instead."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +9,8 @@ from evald.analysis.probe.requests import PROTOCOLS, other_requests
 from evald.analysis.probe.talk import Talk
 from evald.errors import Refused, Transient
 from evald.formats import FORMATS, reading_of
+from evald.formats.calls import error_in
+from evald.formats.shapes import as_text
 from evald.records.transcript import PendingTurn
 from evald.targets.base import Target
 from evald.targets.http import BAD_REQUEST, HttpTarget
@@ -16,6 +19,9 @@ from evald.targets.python import PythonTarget
 # How a target's replies are read, and what it is sent. A key that is missing is unset.
 Fit = dict[str, Any]
 FIT_KEYS = ("format", "extract", "body")
+ABOUT_THE_REQUEST = re.compile("required|missing|invalid|must|provide", re.IGNORECASE)
+# A page of HTML is no answer.
+NOT_JSON = re.compile("the reply isn't JSON: (?!<|it is empty)")
 
 
 def fit_of(target: Target) -> Fit:
@@ -59,16 +65,25 @@ def other_fits(target: Target, talk: Talk, tried: Fit, written: Fit) -> Iterator
         return
     if isinstance(target, PythonTarget) and turn.replies:
         yield from ({"format": name} for name in _formats_that_read(turn.replies[-1], turn.input))
-    elif isinstance(target, HttpTarget) and turn.replies:
-        yield from _reading_fits(turn.replies[-1], turn.input, tried, written)
-    elif isinstance(target, HttpTarget) and "body" not in written and _may_be_a_bad_request(talk):
-        assert isinstance(talk.fault, Refused | Transient)
+    if not isinstance(target, HttpTarget):
+        return
+    refusal = refusal_in(talk)
+    if refusal is not None and "body" not in written:
         reading = {key: value for key, value in written.items() if value not in PROTOCOLS}
-        yield from (each if "format" in each else reading | each for each in other_requests(talk.fault.body))
+        yield from (each if "format" in each else reading | each for each in other_requests(refusal))
+    elif turn.replies:
+        yield from _reading_fits(turn.replies[-1], turn.input, tried, written)
+    elif NOT_JSON.match(str(talk.fault)):
+        yield {"extract": {"output": "@"}} | {key: tried[key] for key in tried.keys() & {"body"}}
 
 
-def _may_be_a_bad_request(talk: Talk) -> bool:
+def refusal_in(talk: Talk) -> bytes | None:
+    """What the service said, if it may have refused the shape of the request."""
+    fault = talk.fault
+    reply = talk.failed_turn.replies[-1] if talk.failed_turn and talk.failed_turn.replies else None
+    if isinstance(reply, dict) and "jsonrpc" not in reply and error_in(reply):
+        return as_text(reply).encode(errors="replace") if ABOUT_THE_REQUEST.search(as_text(reply)) else None
     # A service that doesn't validate its requests crashes on a missing field.
-    if isinstance(talk.fault, Transient):
-        return str(talk.fault).startswith("HTTP 500")
-    return isinstance(talk.fault, Refused) and talk.fault.status in BAD_REQUEST
+    if isinstance(fault, Transient) and str(fault).startswith("HTTP 500"):
+        return fault.body or b""
+    return fault.body or b"" if isinstance(fault, Refused) and fault.status in BAD_REQUEST else None

@@ -1,11 +1,15 @@
 """Guesses the paths of `extract`, from a reply that is in no known format."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+from evald.formats.calls import ARGUMENT_KEYS
+from evald.formats.events import kind_of
+from evald.formats.extraction import NAME_KEYS
 from evald.transport.streams import DONE, Event, EventStream
 
 # Likeliest first.
@@ -16,6 +20,7 @@ OTHER_KEYS = {
     "usage": (dict, ("usage",)),
 }
 ERROR_KEYS = ("error", "errors", "detail")
+NOT_THE_ANSWER = re.compile("status|progress|think|thought|reason|log|debug|tool|step", re.IGNORECASE)
 MAX_DEPTH = 5
 MAX_VALUES = 1000
 
@@ -72,10 +77,24 @@ def _kind_test(event: Event) -> str | None:
     return f"{key} == '{kinds[key]}'" if key else None
 
 
+def _calls_path(event: Event) -> str | None:
+    """The path to the calls, if this is the event of one."""
+    kind = _kind_test(event)
+    if not (kind and "tool" in kind_of(event).lower()):
+        return None
+    keys = {"name": NAME_KEYS, "arguments": ARGUMENT_KEYS}
+    parts = {part: key for part, names in keys.items() for key in reversed(names) if key in event.data}
+    if "name" not in parts:
+        return None
+    fields = ", ".join(f"{part}: {key}" for part, key in parts.items())
+    return f"{kind} && {{{fields}, error: error}} || `[]`"
+
+
 def _stream_paths(stream: EventStream, sent: str) -> dict[str, str] | None:
     """The answer is in the kind of event that most often has a text. The last event may repeat all of it."""
     events = stream.events[:MAX_VALUES]
-    places = Counter((_kind_test(event), path) for event in events if (path := _answer_path(event.data, sent)))
+    said = [event for event in events if not NOT_THE_ANSWER.search(kind_of(event))]
+    places = Counter((_kind_test(event), path) for event in said if (path := _answer_path(event.data, sent)))
     if not places:
         return None
     (kind, path), _ = places.most_common(1)[0]
@@ -85,7 +104,9 @@ def _stream_paths(stream: EventStream, sent: str) -> dict[str, str] | None:
         paths["done"] = DONE
     elif last_kind and last_kind != kind:
         paths["done"] = last_kind
-    return paths | _other_paths([event.data for event in (*events, stream.events[-1])])
+    if calls := next(filter(None, map(_calls_path, events)), None):
+        paths["tool_calls"] = calls
+    return _other_paths([event.data for event in (*events, stream.events[-1])]) | paths
 
 
 def guess_extract(reply: Any, sent: str) -> dict[str, str] | None:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evald.analysis.probe.fitting import FIT_KEYS, Fit, fit_of, other_fits, with_fit
+from evald.analysis.probe.fitting import FIT_KEYS, Fit, fit_of, other_fits, refusal_in, with_fit
 from evald.analysis.probe.talk import Talk, Talker
 from evald.config.load_target import NamedTarget
+from evald.errors import Refused
 from evald.formats.shapes import as_text
 from evald.records.probes import Probe
 from evald.records.results import CallReport
@@ -19,6 +20,8 @@ from evald.redact import one_line, sanitize_value
 from evald.report.case_report import turn_report
 from evald.targets.base import Target
 from evald.targets.client import TargetClient, TargetContext
+from evald.targets.http import HttpTarget
+from evald.targets.python import PythonTarget
 from evald.transport.http import HttpClient
 
 # Each is a request to the user's agent.
@@ -113,7 +116,7 @@ class Prober:
         problem = None if first.shown.turns else one_line(str(first.shown.fault), 600)
         session = await self._first_that_answers(first)
         if session is None:
-            return Probe(error=problem)
+            return Probe(error=problem, advice=_advice(first))
         whole = join_turns(session.shown.turns).sanitized()
         later_fault = session.memory and session.memory.fault
         return Probe(
@@ -130,6 +133,24 @@ class Prober:
             blind_spots=list(dict.fromkeys(session.blind_spots)),
             error=problem or (one_line(f"a later turn failed: {later_fault}", 600) if later_fault else None),
         )
+
+
+def _advice(failed: _Session) -> str | None:
+    """What to try next, where no fit got an answer."""
+    fault = failed.shown.fault
+    turn = failed.shown.failed_turn
+    got_a_reply = bool(turn and turn.replies)
+    if isinstance(failed.target, PythonTarget):
+        if got_a_reply:
+            return "Have the function return text, {output, tool_calls}, or its framework's own result."
+        if "ModuleNotFoundError" in str(fault):
+            return "If the agent has an environment of its own, name its interpreter with --python, or as `python`."
+    elif isinstance(failed.target, HttpTarget):
+        if isinstance(fault, Refused) and fault.status in (401, 403):
+            return "Give the target `headers` or `auth` in evald.yaml."
+        if got_a_reply or refusal_in(failed.shown) is not None:
+            return "No usual request or format fits. Give the target a `body`, and `extract` or `format`."
+    return None
 
 
 def _unseen(whole: Transcript, target: Target) -> Iterator[str]:

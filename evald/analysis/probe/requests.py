@@ -1,5 +1,6 @@
 """Guesses the request that a service wants, after it has refused one."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -7,11 +8,12 @@ from typing import Any
 from evald.errors import NoVerdict
 from evald.transport.replies import parse_reply
 
-CHAT_BODY = {"messages": "{{messages}}"}
+CHAT_BODIES = ({"messages": "{{messages}}"}, {"model": "default", "messages": "{{messages}}"})
 PROTOCOLS = ("ag_ui", "vercel", "a2a")
 # A field that only that protocol's request has.
 PROTOCOL_BY_FIELD = {"runId": "ag_ui", "trigger": "vercel", "jsonrpc": "a2a"}
 INPUT_FIELDS = ("message", "query", "question", "prompt", "text")
+MAX_REFUSAL_BYTES = 2000
 SESSION_WORDS = ("session", "thread", "conversation", "chat_id", "user")
 
 
@@ -40,6 +42,9 @@ def other_requests(refusal: bytes | None) -> Iterator[dict[str, Any]]:
     yield from ({"format": PROTOCOL_BY_FIELD[field]} for field in missing if field in PROTOCOL_BY_FIELD)
     if missing:
         yield {"body": {field: _placeholder_for(field) for field in missing}}
-    yield {"body": CHAT_BODY}
+    words = set(re.findall(rb"\w+", (refusal or b"")[:MAX_REFUSAL_BYTES]))
+    simple = {field: {"body": {field: "{{input}}", "session_id": "{{session_id}}"}} for field in INPUT_FIELDS}
+    yield from (request for field, request in simple.items() if field.encode() in words and b"model" not in words)
+    yield from ({"body": body} for body in CHAT_BODIES)
     yield from ({"format": name} for name in PROTOCOLS)
-    yield from ({"body": {field: "{{input}}", "session_id": "{{session_id}}"}} for field in INPUT_FIELDS)
+    yield from simple.values()

@@ -1,5 +1,7 @@
 """`evald probe`, which shows what evald can read of a target."""
 
+from pathlib import Path
+
 import click
 
 from evald.command_line.common import config_option, json_option, start
@@ -18,9 +20,14 @@ def _pairs(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> di
 @click.option(
     "--timeout", type=click.IntRange(1, 86_400), default=120, show_default=True, help="Seconds for a conversation."
 )
+@click.option(
+    "--python", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="The interpreter for `module:name`."
+)
 @json_option
 @config_option
-def command(target: str, text: str | None, context: dict[str, str], timeout: int, as_json: bool) -> None:
+def command(
+    target: str, text: str | None, context: dict[str, str], timeout: int, python: Path | None, as_json: bool
+) -> None:
     """Send a target two turns, and show its answers and calls as evald reads them.
 
     TARGET is a name or ENVIRONMENT/NAME from evald.yaml, or else a URL or `module:name`, which need no config.
@@ -29,5 +36,6 @@ def command(target: str, text: str | None, context: dict[str, str], timeout: int
     """
     from evald.command_line.probe import probe
 
-    if probe(start(), target, text=text, context=context, timeout=timeout, as_json=as_json).output is None:
+    found = probe(start(), target, text=text, context=context, timeout=timeout, python=python, as_json=as_json)
+    if found.output is None:
         click.get_current_context().exit(1)
