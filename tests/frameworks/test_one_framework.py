@@ -166,14 +166,15 @@ def test_instrumentation_that_is_set_up_late_hides_the_calls_of_one_turn(variant
     assert (calls_of(third), third.hidden_calls) == (["look:ok"], None)
 
 
-def test_a_worker_that_serves_several_turns_gives_none_the_others_calls(variants):
+@pytest.mark.parametrize("framework", ["on_pydantic_ai", "on_openai_agents", "on_langgraph"])
+def test_a_worker_that_serves_several_turns_gives_none_the_others_calls(variants, framework):
     def conversation(request, is_second):
         return [script(calls(("job", {"request": request, "is_second": is_second})), calls("linger"), says("Done."))]
 
     looks = script(calls(("look", {"number": 1})), says("Seen."))
     both = [conversation(script(says("Idle.")), False), conversation(looks, True)]
 
-    (first,), (second,) = variants.side_by_side("on_pydantic_ai:with_worker", both)
+    (first,), (second,) = variants.side_by_side(f"{framework}:with_worker", both)
 
     assert [call.name for call in first.tool_calls] == ["job", "linger"]
     assert "background task" in second.hidden_calls

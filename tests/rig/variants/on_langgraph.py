@@ -181,3 +181,10 @@ async def resuming_function(text, session_id):
     approval = Command(resume={"decisions": [{"type": "approve"}]})
     state = approval if text == "Yes." else {"messages": [("user", text)]}
     return await _resumable.ainvoke(state, {"configurable": {"thread_id": session_id}})
+
+
+async def _ask_helper(request):
+    return (await helper.ainvoke({"messages": [("user", request)]}))["messages"][-1].content
+
+
+with_worker = create_agent(model, [*tools.worker_tools(_ask_helper)])

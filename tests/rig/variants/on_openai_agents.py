@@ -131,3 +131,10 @@ async def function(text):
 
 async def function_without_tracing(text):
     return await Runner.run(agent, text, run_config=RunConfig(tracing_disabled=True))
+
+
+async def _ask_helper(request):
+    return (await Runner.run(helper, request)).final_output
+
+
+with_worker = Agent(name="front", model=model, tools=[function_tool(each) for each in tools.worker_tools(_ask_helper)])

@@ -1,4 +1,3 @@
-import asyncio
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -130,33 +129,4 @@ async def streamed(text):
     return result
 
 
-_jobs: asyncio.Queue = asyncio.Queue()
-_workers: list[asyncio.Task] = []
-_both_done = asyncio.Barrier(2)
-_first_done = asyncio.Event()
-
-
-async def _work() -> None:
-    while True:
-        request, answer = await _jobs.get()
-        answer.set_result((await helper.run(request)).output)
-
-
-async def job(request: str, is_second: bool) -> str:
-    """The first job starts a worker, which outlives it and serves the second."""
-    if is_second:
-        await _first_done.wait()
-    else:
-        _workers.append(asyncio.create_task(_work()))
-    answer = asyncio.get_running_loop().create_future()
-    _jobs.put_nowait((request, answer))
-    return await answer
-
-
-async def linger() -> str:
-    _first_done.set()
-    await _both_done.wait()
-    return "done"
-
-
-with_worker = Agent(model, tools=[job, linger])
+with_worker = Agent(model, tools=[*tools.worker_tools(delegate)])

@@ -61,7 +61,7 @@ class _Listener(BaseCallbackHandler):
     def _enter(self, run_id: Any, parent_run_id: Any) -> _Place | None:
         place = self._places.get(parent_run_id)
         if place is None and (recording := current_recording()):
-            place = _Place(recording)
+            place = _Place(recording, caller=recording.ended_tools.get(parent_run_id))
         if place:
             self._places[run_id] = place
         return place
@@ -118,12 +118,14 @@ class _Listener(BaseCallbackHandler):
     def on_tool_end(self, output: Any, *, run_id: Any, **details: Any) -> None:
         place = self._places.pop(run_id, None)
         if place and place.caller:
+            place.recording.ended_tools[run_id] = place.caller
             place.recording.finish(place.caller, *_outcome(output))
 
     def on_tool_error(self, error: BaseException, *, run_id: Any, **details: Any) -> None:
         place = self._places.pop(run_id, None)
         if place is None or place.caller is None:
             return
+        place.recording.ended_tools[run_id] = place.caller
         if is_a(error, "langgraph", "GraphInterrupt"):
             place.recording.finish(place.caller, "paused")
         elif is_a(error, "langgraph", "ParentCommand"):  # It is how a hand-off leaves a subgraph.

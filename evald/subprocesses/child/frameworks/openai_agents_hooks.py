@@ -73,7 +73,7 @@ class _Listener(TracingProcessor):
         recording = parent.recording if parent else current_recording()
         if recording is None:
             return
-        parent = parent or _Place(recording)
+        parent = parent or _Place(recording, caller=recording.ended_tools.get(span.parent_id))
         place = self.places[span.span_id] = replace(parent, caller=parent.call or parent.caller, call=None)
         data = span.span_data
         if data.type == "agent":
@@ -149,6 +149,7 @@ def _end_function(place: _Place, span: Any) -> None:
     # The span of a shell, a patch or a computer's action has no call id.
     requested = next((call for call in place.turn_calls if call.is_waiting and call.name == data.name), None)
     call = place.call or _begin(place, requested and requested.key, data.name)
+    place.recording.ended_tools[span.span_id] = call
     if call.arguments is None:
         call.arguments = snapshot(data.input)
     if span.error or is_failure_text(data.output):

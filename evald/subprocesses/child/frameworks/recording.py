@@ -71,6 +71,8 @@ class Recording:
         self.calls: list[Call] = []
         # By whatever the framework knows a call by. Some models use an id again, so a key may have several.
         self._calls_by_key: dict[Any, list[Call]] = {}
+        # By the id of a tool's span or run, once that has ended. A task that the tool started may still name it.
+        self.ended_tools: dict[Any, Call] = {}
         self._texts: dict[Any, dict[str, Any]] = {}
         self._thoughts: list[str] = []
         # The input and output tokens of each model call. Zeros mean that it didn't say.
