@@ -3,16 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
 from evald.alerts.differences import SinceLastGood
 from evald.alerts.incidents import Assessment
+from evald.alerts.queueing import Alert
 from evald.channels.base import Channel
 from evald.records.changes import Change, general_first
 from evald.records.events import (
     CasesErrored,
     CasesFailed,
+    CasesMuted,
     CasesRecovered,
     CasesRemoved,
     CasesStillFailing,
@@ -28,7 +30,7 @@ from evald.records.events import (
     RunEventData,
     RunRecovered,
 )
-from evald.records.incidents import Incident
+from evald.records.incidents import Incident, IncidentKind
 from evald.records.results import Outcome
 from evald.records.runs import Run, SuiteKey
 
@@ -72,79 +74,104 @@ def _last_good_run(compared: Sequence[SinceLastGood], notify_context: NotifyCont
     return LastGoodRun(id=good.id, url=notify_context.run_url(good.id), finished_at=good.finished_at)
 
 
-def run_events(
+def run_event(
+    model: type[RunEventData],
+    run: Run,
+    cases: Sequence[Outcome],
+    compared: Sequence[SinceLastGood],
+    notify_context: NotifyContext,
+    **own_fields: Any,
+) -> RunEventData:
+    """The data of an event about some of a run's cases."""
+    of_the_run = list(run.model_changes)
+    if run.reason and not compared:
+        of_the_run.append(Change(what="reason", before=None, after=run.reason))
+    changes = _all_changes(compared, of_the_run)
+    return model(
+        suite=run.suite,
+        environment=run.environment,
+        run_id=run.id,
+        trigger=run.trigger,
+        url=notify_context.run_url(run.id),
+        summary=run.summary,
+        cases=[
+            RunEventCase(name=case.name, status=case.status, reason=case.reason, evidence=case.evidence)
+            for case in cases[:MAX_CASES]
+        ],
+        cases_omitted=_omitted(cases, MAX_CASES),
+        changes=changes[:MAX_CHANGES],
+        changes_omitted=_omitted(changes, MAX_CHANGES),
+        last_good_run=_last_good_run(compared, notify_context),
+        **own_fields,
+    )
+
+
+def run_alerts(
     run: Run,
     outcomes: Sequence[Outcome],
     assessment: Assessment,
+    open_now: Sequence[Incident],
     comparisons: Mapping[str, SinceLastGood],
     notify_context: NotifyContext,
     now: datetime,
-) -> list[Event]:
-    """The events that the end of a run raises, in the order in which they are sent."""
+) -> list[Alert]:
+    """The alerts that the end of a run raises, in the order in which they are sent."""
+    still_open = assessment.still_open
 
     def event(model: type[RunEventData], cases: Sequence[Outcome], **own_fields: Any) -> Event:
         compared = [comparisons[case.name] for case in cases if case.name in comparisons]
-        of_the_run = list(run.model_changes)
-        if run.reason and not compared:
-            of_the_run.append(Change(what="reason", before=None, after=run.reason))
-        changes = _all_changes(compared, of_the_run)
-        return model(
-            suite=run.suite,
-            environment=run.environment,
-            run_id=run.id,
-            trigger=run.trigger,
-            url=notify_context.run_url(run.id),
-            summary=run.summary,
-            cases=[
-                RunEventCase(name=case.name, status=case.status, reason=case.reason, evidence=case.evidence)
-                for case in cases[:MAX_CASES]
-            ],
-            cases_omitted=_omitted(cases, MAX_CASES),
-            changes=changes[:MAX_CHANGES],
-            changes_omitted=_omitted(changes, MAX_CHANGES),
-            last_good_run=_last_good_run(compared, notify_context),
-            still_open=assessment.still_open,
-            **own_fields,
-        ).at(now)
+        return run_event(model, run, cases, compared, notify_context, still_open=still_open, **own_fields).at(now)
 
-    events = []
-    if assessment.outage_ended:
-        events.append(event(RunRecovered, []))
+    def new(kind: IncidentKind) -> list[Incident]:
+        return [each for each in open_now if each.kind == kind and each.alerted_by_run == run.seq]
+
+    alerts = []
+    if ended := assessment.ended_outage:
+        alerts.append(Alert(event(RunRecovered, []), ends=[ended]))
     if outage := assessment.new_outage:
-        events.append(event(RunErrored, outage.cases, reason=outage.reason))
+        alerts.append(Alert(event(RunErrored, outage.cases, reason=outage.reason), announces=new("run")))
     if assessment.failed:
-        events.append(event(CasesFailed, assessment.failed))
+        replaced = assessment.closed_for("superseded") + assessment.escalated
+        alerts.append(Alert(event(CasesFailed, assessment.failed), announces=new("fail"), ends=replaced))
     if assessment.errored:
-        events.append(event(CasesErrored, assessment.errored))
+        alerts.append(Alert(event(CasesErrored, assessment.errored), announces=new("error")))
     if assessment.recovered:
-        events.append(event(CasesRecovered, assessment.recovered))
-    if assessment.removed:
-        events.append(removal(run.suite_key, assessment.removed, assessment.still_open, notify_context, now))
-    if run.trigger == "model_change":
-        events.append(event(ModelChanged, [case for case in outcomes if not (case.passed or case.muted)]))
-    return events
+        alerts.append(Alert(event(CasesRecovered, assessment.recovered), ends=assessment.closed_for("recovered")))
+    alerts += closing_alerts(run.suite_key, assessment.closed, still_open, notify_context, now)
+    if run.trigger == "model_change" and run.state == "finished":
+        alerts.append(Alert(event(ModelChanged, [case for case in outcomes if not (case.passed or case.muted)])))
+    return alerts
 
 
-def removal(
+def closing_alerts(
     key: SuiteKey,
-    names: Sequence[str],
+    closed: Sequence[Incident],
     still_open: int,
     notify_context: NotifyContext,
     now: datetime,
     *,
     suite_removed: bool = False,
-) -> Event:
-    """The event for cases that left the config while they had an incident."""
-    reason = "it is no longer in the config"
-    return CasesRemoved(
-        suite=key.suite,
-        environment=key.environment,
-        url=notify_context.suite_url(key.suite),
-        cases=[EventCase(name=name, status="removed", reason=reason) for name in names[:MAX_CASES]],
-        cases_omitted=_omitted(names, MAX_CASES),
-        still_open=still_open,
-        suite_removed=suite_removed,
-    ).at(now)
+) -> list[Alert]:
+    """The alerts for those of the incidents that a person closed: one for each reason."""
+
+    def fields(ended: Sequence[Incident], status: Literal["removed", "muted"], reason: str) -> dict[str, Any]:
+        names = [incident.name for incident in ended if incident.kind != "run"]
+        return {
+            "suite": key.suite,
+            "environment": key.environment,
+            "url": notify_context.suite_url(key.suite),
+            "cases": [EventCase(name=name, status=status, reason=reason) for name in names[:MAX_CASES]],
+            "cases_omitted": _omitted(names, MAX_CASES),
+            "still_open": still_open,
+        }
+
+    alerts = []
+    if removed := [each for each in closed if each.closed_reason == "removed"]:
+        removal = fields(removed, "removed", "it is no longer in the config")
+        alerts.append(Alert(CasesRemoved(**removal, suite_removed=suite_removed).at(now), ends=removed))
+    if muted := [each for each in closed if each.closed_reason == "muted"]:
+        alerts.append(Alert(CasesMuted(**fields(muted, "muted", "it is muted")).at(now), ends=muted))
+    return alerts
 
 
 def reminder(

@@ -1,21 +1,26 @@
 """Finishes a run. Its summary, the incidents that it opens and closes, and its alerts are one transaction."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from sqlalchemy import Connection
 
 from evald.alerts.differences import SinceLastGood, compare_with_last_good
-from evald.alerts.events import MAX_CASES, NotifyContext, run_events
-from evald.alerts.incidents import Assessment, assess
-from evald.alerts.queueing import queue_events
+from evald.alerts.events import MAX_CASES, NotifyContext, run_alerts
+from evald.alerts.incidents import Assessment, RunFacts, assess
+from evald.alerts.queueing import queue_alerts
+from evald.config.project import Project
+from evald.config.suite import Suite
 from evald.records.case_history import CaseHistory
+from evald.records.incidents import Incident
+from evald.records.pages import new_page, readiness_page
 from evald.records.results import Outcome
 from evald.records.runs import Run
-from evald.store import case_history, incidents, model_versions
-from evald.store.finish import EndedRun, end_claimed_run
+from evald.store import announcements, case_history, incidents, model_versions
+from evald.store.finish import EndedRun, end_abandoned, end_claimed_run
 from evald.store.plans import plan_identities
+from evald.store.results import forbidden_tools_of
 from evald.store.runs import get_run
 
 
@@ -26,8 +31,28 @@ class AlertRules:
     notify_context: NotifyContext
     # All of the suite's cases today. None if this process doesn't know the suite.
     case_names: Collection[str] | None = None
+    muted: Collection[str] = ()
     floor: float = 0.0
     watches_model: bool = False
+    # The `ready_url` that kept the run from starting.
+    dead_ready_url: str | None = None
+
+
+def muted_names(suite: Suite, now: datetime) -> set[str]:
+    """The names of the suite's cases that are muted."""
+    return {case.name for case in suite.cases if case.is_muted(now)}
+
+
+def rules_for(suite: Suite, notify_context: NotifyContext, now: datetime) -> AlertRules:
+    """The rules for a run of the suite that ends now."""
+    settings = suite.settings
+    return AlertRules(
+        notify_context=notify_context,
+        case_names={case.name for case in suite.cases},
+        muted=muted_names(suite, now),
+        floor=settings.confirm.floor if settings.confirm else 0,
+        watches_model=settings.on_model_change is not None,
+    )
 
 
 def finish_run(
@@ -44,33 +69,65 @@ def finish_run(
     if stored and stored.ended and stored.claim == run.claim:
         return stored
     ended = end_claimed_run(connection, run, error=error, cancelled=cancelled, now=now)
-    if rules and run.options.notify and not cancelled:
+    if rules and run.options.notify:
         _raise_alerts(connection, ended.run, ended.outcomes, rules, now)
-        if rules.watches_model:
+        if rules.watches_model and not cancelled:
             _note_models(connection, ended, now)
     return ended.run
+
+
+def finish_abandoned(connection: Connection, project: Project, notify_context: NotifyContext, *, now: datetime) -> None:
+    """End the foreground runs whose processes are gone, and queue the alerts for what they had confirmed."""
+    for ended in end_abandoned(connection, now=now, will_alert=True):
+        if ended.run.options.notify:
+            suite = project.suites.get(ended.run.suite)
+            # `evald run` loads the cases of the suites that it runs, and of no others.
+            rules = rules_for(suite, notify_context, now) if suite and suite.cases else None
+            _raise_alerts(
+                connection, ended.run, ended.outcomes, rules or AlertRules(notify_context=notify_context), now
+            )
 
 
 def _raise_alerts(
     connection: Connection, run: Run, outcomes: Sequence[Outcome], rules: AlertRules, now: datetime
 ) -> None:
     incidents.lock_suite(connection, run.environment, run.suite)
-    case_histories = case_history.read_histories(connection, run.environment, run.suite)
-    assessment = assess(
-        run,
-        outcomes,
-        case_histories=case_histories,
+    facts = RunFacts(
+        case_histories=case_history.read_histories(connection, run.environment, run.suite),
         identities=plan_identities(connection, run.plan),
-        incidents=incidents.open_incidents(connection, run.environment, run.suite),
+        incidents=_with_forbidden_tools(connection, incidents.open_incidents(connection, run.environment, run.suite)),
+        forbidden_tools=forbidden_tools_of(connection, run.seq),
         case_names=rules.case_names,
+        muted=rules.muted,
         floor=rules.floor,
-        now=now,
+        shared_page=_readiness_page(connection, run, rules.dead_ready_url) if rules.dead_ready_url else None,
     )
+    assessment = assess(run, outcomes, facts, now=now)
     case_history.save_histories(connection, run.environment, run.suite, assessment.case_histories)
     incidents.change_incidents(connection, closed=assessment.closed, opened=assessment.opened, now=now)
-    comparisons = _what_changed(connection, run, assessment, case_histories)
-    events = run_events(run, outcomes, assessment, comparisons, rules.notify_context, now)
-    queue_events(connection, events, rules.notify_context.channels)
+    announcements.forget(connection, [incident.id for incident in assessment.escalated])
+    open_now = incidents.open_incidents(connection, run.environment, run.suite) if assessment.opened else []
+    comparisons = _what_changed(connection, run, assessment, facts.case_histories)
+    alerts = run_alerts(run, outcomes, assessment, open_now, comparisons, rules.notify_context, now)
+    queue_alerts(connection, alerts, rules.notify_context.channels)
+
+
+def _with_forbidden_tools(connection: Connection, found: Sequence[Incident]) -> list[Incident]:
+    """Schema 0001 didn't store the tools that an alert named, so they are read from the run that raised it."""
+    seqs = {incident.opened_by_run for incident in found if incident.forbidden_tools is None}
+    named = {seq: forbidden_tools_of(connection, seq) for seq in seqs}
+    return [
+        replace(each, forbidden_tools=named[each.opened_by_run].get(each.name, []))
+        if each.forbidden_tools is None
+        else each
+        for each in found
+    ]
+
+
+def _readiness_page(connection: Connection, run: Run, ready_url: str) -> str:
+    incidents.lock_shared_pages(connection)
+    start = readiness_page(ready_url)
+    return incidents.page_to_join(connection, start) or new_page(start, run.id)
 
 
 def _what_changed(

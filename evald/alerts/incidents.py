@@ -1,12 +1,13 @@
 """Decides what a finished run does to each case's history and to the open incidents."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from evald.alerts.outages import RunOutage, is_over, outage_in
 from evald.records.case_history import CaseHistory, history_for, with_outcome
-from evald.records.incidents import Incident, IncidentKind
+from evald.records.incidents import CloseReason, Incident, IncidentKind
+from evald.records.pages import new_page, suite_page
 from evald.records.results import Outcome
 from evald.records.runs import Run
 
@@ -15,61 +16,56 @@ RUNS_WITHOUT_VERDICT = 2
 MAX_REMEMBERED_UNGRADED = 1000
 
 
-@dataclass(frozen=True, slots=True)
-class RunOutage:
-    """Why a run's cases could not be graded, and which of them."""
-
-    reason: str
-    cases: Sequence[Outcome]
-
-
 @dataclass(slots=True)
 class Assessment:
     """What a run changes: the histories and incidents to store, and the cases to report."""
 
     case_histories: dict[str, CaseHistory] = field(default_factory=dict)
-    # New incidents, and an outage that goes on.
+    # New incidents, and those that go on and have changed.
     opened: list[Incident] = field(default_factory=list)
     closed: list[Incident] = field(default_factory=list)
     failed: list[Outcome] = field(default_factory=list)
     errored: list[Outcome] = field(default_factory=list)
     recovered: list[Outcome] = field(default_factory=list)
-    removed: list[str] = field(default_factory=list)
+    # Open incidents that get a new alert and a new page, as they were before.
+    escalated: list[Incident] = field(default_factory=list)
     new_outage: RunOutage | None = None
-    outage_ended: bool = False
     # How many cases have an open incident after this run.
     still_open: int = 0
 
+    def closed_for(self, reason: CloseReason) -> list[Incident]:
+        """The incidents of cases that close for this reason."""
+        return [each for each in self.closed if each.closed_reason == reason and each.kind != "run"]
 
-def outage_in(outcomes: Sequence[Outcome], run_error: str | None) -> RunOutage | None:
-    """The run's outage, if it had one. An outage is one fact about the run, and not one for each case."""
-    unmuted = [outcome for outcome in outcomes if not outcome.muted]
-    ungraded = [outcome for outcome in unmuted if not outcome.graded]
-    if run_error:
-        return RunOutage(run_error, ungraded)
-    if not ungraded:
-        return None
-    if len(ungraded) == len(unmuted):
-        return RunOutage(ungraded[0].reason or "no case could be graded", ungraded)
-    cases_by_service: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
-    for outcome in unmuted:
-        cases_by_service["target", outcome.target].append(outcome)
-        if outcome.judge_model:
-            cases_by_service["judge", outcome.judge_model].append(outcome)
-    down = [outcome for outcome in ungraded if outcome.trials == 0 or outcome.status == "skipped"]
-    for (role, _), group in cases_by_service.items():
-        hit = [outcome for outcome in group if outcome.error_source == role and not outcome.graded]
-        # If it went down in mid-run, the cases that found that out belong with those that were given up.
-        if len(hit) == len(group) or any(outcome.trials == 0 for outcome in hit):
-            down += [outcome for outcome in hit if outcome.trials and outcome.status != "skipped"]
-    if not down:
-        return None
-    return RunOutage(down[0].reason or "some cases could not be graded", down)
+    @property
+    def ended_outage(self) -> Incident | None:
+        return next((each for each in self.closed if each.kind == "run"), None)
 
 
-def _new_incident(
-    run: Run, kind: IncidentKind, name: str, reason: str | None, last_good_run: int | None, now: datetime
-) -> Incident:
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunFacts:
+    """What is known of a run's suite and cases, beside their outcomes."""
+
+    case_histories: Mapping[str, CaseHistory]
+    # By a case's version.
+    identities: Mapping[str, str]
+    # The suite's open ones.
+    incidents: Sequence[Incident]
+    # What each case requested in this run.
+    forbidden_tools: Mapping[str, list[str]]
+    # All of the suite's cases today, if that is known, and those that are muted today.
+    case_names: Collection[str] | None
+    muted: Collection[str]
+    floor: float
+    # The page that an outage would share with other suites.
+    shared_page: str | None = None
+
+
+def _page_of(run: Run, kind: IncidentKind) -> str:
+    return new_page(suite_page("run" if kind == "run" else "cases", run.environment, run.suite), run.id)
+
+
+def _new_incident(run: Run, kind: IncidentKind, name: str, reason: str | None, now: datetime) -> Incident:
     return Incident(
         environment=run.environment,
         suite=run.suite,
@@ -78,83 +74,107 @@ def _new_incident(
         reason=reason or "",
         opened_at=now,
         opened_by_run=run.seq,
-        last_good_run=last_good_run,
+        alerted_by_run=run.seq,
+        page=_page_of(run, kind),
     )
 
 
-def assess(
-    run: Run,
-    outcomes: Sequence[Outcome],
-    *,
-    case_histories: dict[str, CaseHistory],
-    identities: Mapping[str, str],
-    incidents: Sequence[Incident],
-    case_names: Collection[str] | None,
-    floor: float,
-    now: datetime,
-) -> Assessment:
-    """Decide what a run changes.
-
-    `incidents` are the open ones of the run's suite. `case_names` are all of its cases today, if that is known.
-    """
-    result = Assessment()
-    still_open = {incident.name: incident for incident in incidents if incident.kind != "run"}
-    outage = outage_in(outcomes, run.error)
-    in_outage = {outcome.name for outcome in outage.cases} if outage else set()
-
-    def open_incident(kind: IncidentKind, outcome: Outcome, history: CaseHistory) -> None:
-        incident = _new_incident(run, kind, outcome.name, outcome.reason, history.last_good_run, now)
-        result.opened.append(incident)
-        still_open[outcome.name] = incident
-
-    for outcome in outcomes:
-        name = outcome.name
-        version = outcome.case_version
-        if outcome.muted or name in in_outage or (case_names is not None and name not in case_names):
+def closed_by_config(
+    incidents: Sequence[Incident], case_names: Collection[str] | None, muted: Collection[str], run_id: str | None = None
+) -> list[Incident]:
+    """The incidents of the cases that have been removed or muted, each with its reason for closing."""
+    closed = []
+    for incident in incidents:
+        if incident.kind == "run":
             continue
-        history = history_for(case_histories.get(name), identity=identities.get(version, version), version=version)
-        incident = still_open.get(name)
-        was_failing = incident is not None and incident.kind == "fail"
-        history = with_outcome(history, outcome, run, was_failing=was_failing, floor=floor)
-        result.case_histories[name] = history
-        if outcome.finding == "failing" and not was_failing:
-            if incident:
-                result.closed.append(incident)
-            open_incident("fail", outcome, history)
-            result.failed.append(outcome)
-        elif outcome.finding == "healthy" and incident:
-            result.closed.append(still_open.pop(name))
-            result.recovered.append(outcome)
-        elif history.errors_in_a_row >= RUNS_WITHOUT_VERDICT and not incident:
-            open_incident("error", outcome, history)
+        if case_names is not None and incident.name not in case_names:
+            closed.append(incident.closing("removed", run_id))
+        elif incident.name in muted:
+            closed.append(incident.closing("muted", run_id))
+    return closed
+
+
+def assess(run: Run, outcomes: Sequence[Outcome], facts: RunFacts, *, now: datetime) -> Assessment:
+    """Decide what a run changes. One that was cancelled counts for the cases that it had decided, and no more."""
+    result = Assessment()
+    result.closed = closed_by_config(facts.incidents, facts.case_names, facts.muted, run.id)
+    if run.state == "cancelled":
+        counted = [outcome for outcome in outcomes if outcome.finding]
+    else:
+        outage = outage_in(outcomes, run.error)
+        _assess_outage(result, run, outcomes, outage, facts, now)
+        in_outage = {outcome.name for outcome in outage.cases} if outage else set()
+        counted = [outcome for outcome in outcomes if outcome.name not in in_outage]
+
+    open_by_name = {incident.name: incident for incident in facts.incidents if incident.kind != "run"}
+    for outcome in counted:
+        is_removed = facts.case_names is not None and outcome.name not in facts.case_names
+        if not (outcome.muted or outcome.name in facts.muted or is_removed):
+            _assess_case(result, run, outcome, open_by_name.get(outcome.name), facts, now)
+
+    still_open = open_by_name.keys() - {incident.name for incident in result.closed}
+    result.still_open = len(still_open | {incident.name for incident in result.opened if incident.kind != "run"})
+    return result
+
+
+def _assess_case(
+    result: Assessment, run: Run, outcome: Outcome, incident: Incident | None, facts: RunFacts, now: datetime
+) -> None:
+    name = outcome.name
+    version = outcome.case_version
+    history = history_for(
+        facts.case_histories.get(name), identity=facts.identities.get(version, version), version=version
+    )
+    was_failing = incident is not None and incident.kind == "fail"
+    history = with_outcome(history, outcome, run, was_failing=was_failing, floor=facts.floor)
+    result.case_histories[name] = history
+    forbidden = facts.forbidden_tools.get(name, [])
+
+    def open_incident(kind: IncidentKind) -> None:
+        new = _new_incident(run, kind, name, outcome.reason, now)
+        result.opened.append(replace(new, last_good_run=history.last_good_run, forbidden_tools=forbidden))
+
+    if outcome.finding == "failing" and not was_failing:
+        if incident:
+            result.closed.append(incident.closing("superseded", run.id))
+        open_incident("fail")
+        result.failed.append(outcome)
+    elif incident is None:
+        if history.errors_in_a_row >= RUNS_WITHOUT_VERDICT:
+            open_incident("error")
             result.errored.append(outcome)
+    elif outcome.finding == "healthy":
+        result.closed.append(incident.closing("recovered", run.id))
+        result.recovered.append(outcome)
+    elif not set(forbidden).issubset(incident.forbidden_tools or ()):
+        # Whoever put up with a wrong answer hasn't agreed to this.
+        named = sorted({*forbidden, *(incident.forbidden_tools or ())})
+        alerted = replace(incident, forbidden_tools=named, alerted_by_run=run.seq, page=_page_of(run, "fail"))
+        result.opened.append(replace(alerted, reason=outcome.reason or incident.reason))
+        result.escalated.append(incident)
+        result.failed.append(outcome)
+    elif outcome.status == incident.kind and outcome.reason and outcome.reason != incident.reason:
+        result.opened.append(replace(incident, reason=outcome.reason))
 
-    if case_names is not None:
-        result.removed = [name for name in still_open if name not in case_names]
-        result.closed += [still_open.pop(name) for name in result.removed]
-    result.still_open = len(still_open)
 
-    open_outage = next((incident for incident in incidents if incident.kind == "run"), None)
-    ungraded = sorted(in_outage)[:MAX_REMEMBERED_UNGRADED]
-    if outage and not open_outage:
-        result.opened.append(replace(_new_incident(run, "run", "", outage.reason, None, now), ungraded=ungraded))
-        result.new_outage = outage
-    elif outage and open_outage:
+def _assess_outage(
+    result: Assessment, run: Run, outcomes: Sequence[Outcome], outage: RunOutage | None, facts: RunFacts, now: datetime
+) -> None:
+    open_outage = next((incident for incident in facts.incidents if incident.kind == "run"), None)
+    if outage is None:
+        if open_outage and is_over(open_outage, outcomes, facts.case_names):
+            result.closed.append(open_outage.closing("recovered", run.id))
+        return
+    ungraded = sorted(outcome.name for outcome in outage.cases)[:MAX_REMEMBERED_UNGRADED]
+    if open_outage:
         # It has been reported, but reminders must give today's cause, and its end must wait for what is still ungraded.
         graded = {outcome.name for outcome in outcomes if outcome.graded}
         left = [name for name in open_outage.ungraded if name not in graded]
         result.opened.append(replace(open_outage, reason=outage.reason, ungraded=left or ungraded))
-    elif open_outage and _is_over(open_outage, outcomes, case_names):
-        result.closed.append(open_outage)
-        result.outage_ended = True
-    return result
-
-
-def _is_over(open_outage: Incident, outcomes: Sequence[Outcome], case_names: Collection[str] | None) -> bool:
-    # A smoke run that needs no judge doesn't show that the judge is back.
-    awaited = {name for name in open_outage.ungraded if case_names is None or name in case_names}
-    awaited -= {outcome.name for outcome in outcomes if outcome.muted}
-    return any(outcome.graded and (not awaited or outcome.name in awaited) for outcome in outcomes)
+    else:
+        new = _new_incident(run, "run", "", outage.reason, now)
+        result.opened.append(replace(new, ungraded=ungraded, page=facts.shared_page or new.page))
+        result.new_outage = outage
 
 
 def reminder_due(

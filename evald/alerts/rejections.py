@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from evald.alerts.events import NotifyContext, config_rejected
-from evald.alerts.queueing import queue_events
+from evald.alerts.queueing import Alert, queue_alerts
 from evald.store import daemon_state
 
 MAX_FAULTS = 100
@@ -21,4 +21,4 @@ def reject_config(
     earlier = daemon_state.rejected_config(connection)
     if earlier is None or earlier.faults != kept:
         daemon_state.save_rejection(connection, kept, now=now)
-        queue_events(connection, [config_rejected(kept, notify_context, now)], notify_context.channels)
+        queue_alerts(connection, [Alert(config_rejected(kept, notify_context, now))], notify_context.channels)

@@ -9,7 +9,7 @@ from evald.alerts import events
 from evald.alerts.differences import SinceLastGood, compare_with_last_good
 from evald.alerts.events import MAX_CASES, NotifyContext
 from evald.alerts.incidents import reminder_due
-from evald.alerts.queueing import queue_events
+from evald.alerts.queueing import Alert, queue_alerts
 from evald.channels.base import Channel
 from evald.channels.routing import channels_for
 from evald.records.events import EventType
@@ -46,8 +46,9 @@ def queue_reminders(
     if not due:
         return
     latest = _latest_notifying_run(connection, key)
-    compared = _changes_at_opening(connection, unmuted[:MAX_CASES])
-    queue_events(connection, [events.reminder(unmuted, latest, compared, notify_context, now)], due)
+    compared = changes_at_opening(connection, unmuted[:MAX_CASES])
+    event = events.reminder(unmuted, latest, compared, notify_context, now)
+    queue_alerts(connection, [Alert(event, reminds_of=unmuted)], due)
 
 
 def _channels_due(
@@ -73,7 +74,8 @@ def _latest_notifying_run(connection: Connection, key: SuiteKey) -> Run | None:
     return next((run for run in recent if run.options.notify), None)
 
 
-def _changes_at_opening(connection: Connection, incidents: Sequence[Incident]) -> list[SinceLastGood]:
+def changes_at_opening(connection: Connection, incidents: Sequence[Incident]) -> list[SinceLastGood]:
+    """What had changed since each case's last good run, when its incident opened."""
     compared: list[SinceLastGood] = []
     for run in runs_by_seq(connection, [each.opened_by_run for each in incidents]).values():
         last_good = {

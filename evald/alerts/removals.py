@@ -1,4 +1,4 @@
-"""Closes the incidents of cases and suites that have left the config."""
+"""Closes the incidents of cases and suites that have left the config, and of cases that it mutes."""
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
@@ -7,7 +7,8 @@ from sqlalchemy import Connection
 
 from evald.alerts import events
 from evald.alerts.events import NotifyContext
-from evald.alerts.queueing import queue_events
+from evald.alerts.incidents import closed_by_config
+from evald.alerts.queueing import queue_alerts
 from evald.records.incidents import Incident
 from evald.records.runs import SuiteKey
 from evald.store.incidents import change_incidents, lock_suite, oldest_open_incidents, open_incidents
@@ -20,36 +21,39 @@ def close_removed(
     notify_context: NotifyContext,
     *,
     environments: Collection[str] = (),
+    muted: Mapping[str, Collection[str]] | None = None,
+    spared: Collection[str] = (),
     now: datetime,
 ) -> None:
-    """Close the incidents of what the config doesn't have. `current` gives the names of each suite's cases."""
+    """Close the incidents of what the config doesn't have, or has muted.
+
+    `current` gives the names of each suite's cases, and `muted` those that are muted, by the suite's name.
+    The suites in `spared` are left alone.
+    """
     in_any_environment = {key.suite: names for key, names in current.items()}
+    keys = [key for key in oldest_open_incidents(connection) if key.suite not in spared]
     # Every process takes the locks in one order.
-    for key in sorted(oldest_open_incidents(connection), key=lambda key: (key.environment, key.suite)):
+    keys.sort(key=lambda key: (key.environment, key.suite))
+    for key in keys:
         lock_suite(connection, key.environment, key.suite)
+    for key in keys:
         found = open_incidents(connection, key.environment, key.suite)
         names = current.get(key)
         # `evald run --notify --environment` runs a suite elsewhere, which is no sign that it has moved.
         if names is None and key.environment in environments and _opened_by_hand(connection, found):
             names = in_any_environment.get(key.suite)
-        gone = [incident for incident in found if _is_gone(incident, names)]
-        if not gone:
-            continue
-        change_incidents(connection, closed=gone, opened=[], now=now)
-        removed = _case_names(gone)
-        still_open = len(_case_names(found)) - len(removed)
-        event = events.removal(key, removed, still_open, notify_context, now, suite_removed=names is None)
-        queue_events(connection, [event], notify_context.channels)
+        if names is None:
+            closed = [incident.closing("removed") for incident in found]
+        else:
+            closed = closed_by_config(found, names, (muted or {}).get(key.suite, ()))
+        change_incidents(connection, closed=closed, opened=[], now=now)
+        still_open = _case_count(found) - _case_count(closed)
+        alerts = events.closing_alerts(key, closed, still_open, notify_context, now, suite_removed=names is None)
+        queue_alerts(connection, alerts, notify_context.channels)
 
 
-def _is_gone(incident: Incident, case_names: Collection[str] | None) -> bool:
-    if case_names is None:
-        return True
-    return incident.kind != "run" and incident.name not in case_names
-
-
-def _case_names(incidents: Sequence[Incident]) -> list[str]:
-    return [incident.name for incident in incidents if incident.kind != "run"]
+def _case_count(incidents: Sequence[Incident]) -> int:
+    return sum(incident.kind != "run" for incident in incidents)
 
 
 def _opened_by_hand(connection: Connection, incidents: Sequence[Incident]) -> bool:

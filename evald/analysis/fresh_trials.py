@@ -12,7 +12,6 @@ from evald.analysis.stopping_rules import Comparison, compare_with_usual
 from evald.analysis.triage_budget import TriageBudget
 from evald.concurrency import uninterrupted
 from evald.config.case import CaseConfig
-from evald.fingerprints import canonical_json, fingerprint
 from evald.hooks.running import HookFailed
 from evald.records.trials import Trial, record_of
 from evald.runner.environment import run_environment_hook, wait_until_ready
@@ -39,18 +38,17 @@ async def prepared_environment(runner: TrialRunner) -> AsyncIterator[None]:
             log.warning("hook.failed", error=str(error))
 
 
-def _target_change(runner: TrialRunner, case: CaseConfig, found: Findings, trials: list[Trial]) -> str | None:
+def _target_change(found: Findings, trials: list[Trial], *, is_edited: bool) -> str | None:
     """How the target of the fresh trials differs from the one that the run asked."""
     model_of_run = found.outcome.model
     models = {trial.transcript.model for trial in trials if trial.transcript and trial.transcript.model}
     if model_of_run and models and model_of_run not in models:
         return f"the model is now {min(models)}, not {model_of_run}"
-    version = fingerprint(canonical_json(runner.resources.target_for(case).config.stored_form()))
-    return "its config has been edited" if version != found.outcome.target_version else None
+    return "its config has been edited" if is_edited else None
 
 
 async def run_fresh_trials(
-    runner: TrialRunner, triage_budget: TriageBudget, case: CaseConfig, found: Findings
+    runner: TrialRunner, triage_budget: TriageBudget, case: CaseConfig, found: Findings, *, target_is_edited: bool
 ) -> Findings:
     """Try the case until it is plainly as good as usual or plainly worse, and add the result to the findings."""
     trials: list[Trial] = []
@@ -76,6 +74,6 @@ async def run_fresh_trials(
     return replace(
         found,
         fresh=record,
-        moved_on=_target_change(runner, case, found, trials) if record else None,
+        moved_on=_target_change(found, trials, is_edited=target_is_edited) if record else None,
         gaps=[*found.gaps, f"Fresh trials stopped, as {stopped}"] if stopped else found.gaps,
     )

@@ -27,6 +27,7 @@ from evald.runner.resources import RunResources
 from evald.runner.trial import TrialRunner
 from evald.store.database import Database
 from evald.store.diagnoses import save_diagnoses
+from evald.store.plans import is_edited_since
 from evald.store.results import outcomes_of
 from evald.store.runs import unended_runs
 from evald.subprocesses.child.frameworks import UNLISTED_TOOLS
@@ -169,8 +170,12 @@ class _Triage:
         return replace(found, judge_untested=bool(regrading.gaps), gaps=[*found.gaps, *regrading.gaps])
 
     async def _try(self, name: str) -> None:
+        case = self._to_try[name]
+        found = self._findings[name]
+        target = self._suite.targets[self._suite.target_name(case)]
+        is_edited = await self._database.write(is_edited_since, target, found.outcome.target_version)
         self._findings[name] = await run_fresh_trials(
-            self._runner, self._triage_budget, self._to_try[name], self._findings[name]
+            self._runner, self._triage_budget, case, found, target_is_edited=is_edited
         )
 
     async def _try_all(self, names: Sequence[str]) -> None:

@@ -1,13 +1,15 @@
 """The base class of channels, and the error that a delivery fails with."""
 
 import inspect
+import json
 from abc import abstractmethod
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from evald.errors import EvaldError
 from evald.fields import ConfigModel, Name, NameList, Names, Seconds
-from evald.records.events import EventType
+from evald.fingerprints import canonical_json, fingerprint
+from evald.records.events import CLOSED_BY_HAND, EventType
 
 if TYPE_CHECKING:
     from evald.channels.notification import Notification
@@ -31,6 +33,8 @@ class Channel(ConfigModel):
     # The HTTP statuses by which the receiver says that it will never take a message. These refuse the message
     # itself. A 401, 403 or 404 is often a receiver in mid-deploy, or a config that is about to be fixed.
     permanent_statuses: ClassVar[Collection[int]] = (400, 410, 413, 415, 422)
+    # Whether its receiver keeps a page open for each key in `Notification.pages`, until that key is resolved.
+    keeps_pages: ClassVar[bool] = False
 
     name: Name
     """Stands for the channel in logs, pages and the outbox. The default is its type."""
@@ -67,5 +71,16 @@ class Channel(ConfigModel):
 
     def wants_by_default(self, event_type: EventType) -> bool:
         """Whether this type of event is sent when the config has no `events`."""
-        # Whoever removes a case knows that they did.
-        return event_type != "cases.removed"
+        return event_type not in CLOSED_BY_HAND
+
+    def receiver(self) -> Any:
+        """What tells its receiver from others, as JSON values. By default, its own keys other than secrets."""
+        return self.model_dump(mode="json", exclude=set(Channel.model_fields))
+
+    def destination(self) -> str:
+        """A hash of its receiver, by which a channel is known again after it is renamed."""
+        return fingerprint(canonical_json([self.type, self.receiver()]))
+
+    def settings_version(self) -> str:
+        """A hash of all of its keys, secrets included. What it refused is offered again once this changes."""
+        return fingerprint(json.dumps(self.model_dump(), default=str))

@@ -10,6 +10,7 @@ from evald.clock import utc_now
 from evald.concurrency import deadline
 from evald.errors import EvaldError, Refused, Transient
 from evald.records.events import Event
+from evald.records.pages import PageChanges
 from evald.redact import one_line
 from evald.transport.http import HttpClient
 from evald.transport.retry import with_retries
@@ -18,12 +19,20 @@ log = structlog.get_logger()
 SEND_SECONDS = 10
 
 
-async def deliver(channel: Channel, event: Event, http: HttpClient, *, delivery_id: str, attempts: int = 1) -> None:
+async def deliver(
+    channel: Channel,
+    event: Event,
+    http: HttpClient,
+    *,
+    delivery_id: str,
+    attempts: int = 1,
+    pages: PageChanges | None = None,
+) -> None:
     """Send an event to a channel, or raise DeliveryError. More `attempts` are used only after a transport fault."""
 
     async def attempt() -> None:
         async with deadline(SEND_SECONDS):
-            await channel.send(Notification(event, id=delivery_id, sent_at=utc_now(), http=http))
+            await channel.send(Notification(event, id=delivery_id, sent_at=utc_now(), http=http, pages=pages))
 
     task = asyncio.current_task()
     try:

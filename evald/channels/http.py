@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
+from typing import Any
 
 from evald.channels.base import Channel
 from evald.channels.notification import Notification
@@ -21,6 +22,9 @@ class HttpChannel(Channel):
 
     url: str
     """Where to POST. It is treated as a secret, and never shown."""
+
+    def receiver(self) -> Any:
+        return self.url
 
     @abstractmethod
     def render(self, notification: Notification) -> list[ChannelRequest]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from evald.channels.message import AlertMessage, message_of
 from evald.records.events import Event
+from evald.records.pages import PageChanges
 
 if TYPE_CHECKING:
     from evald.transport.http import HttpClient
@@ -22,10 +23,14 @@ class Notification:
     """One attempt to deliver an event to a channel.
 
     `id` is the same on every attempt, so that a receiver can drop repeats. `sent_at` is the time of this attempt.
+    `pages` is None if the event isn't from the outbox, or was stored under schema 0001.
     """
 
-    def __init__(self, event: Event, *, id: str, sent_at: datetime, http: "HttpClient") -> None:
+    def __init__(
+        self, event: Event, *, id: str, sent_at: datetime, http: "HttpClient", pages: PageChanges | None = None
+    ) -> None:
         self.event = event
+        self.pages = pages
         self.id = id
         self.sent_at = sent_at
         self._http = http

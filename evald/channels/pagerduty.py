@@ -1,6 +1,5 @@
 """The `pagerduty` channel."""
 
-from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -10,31 +9,36 @@ from evald.channels.message import AlertMessage
 from evald.channels.notification import Notification, json_bytes
 from evald.clock import iso
 from evald.fields import Secret, not_blank
-from evald.fingerprints import canonical_json, fingerprint
 from evald.records.events import (
+    CLOSED_BY_HAND,
     CasesErrored,
     CasesFailed,
     CasesRecovered,
     CasesRemoved,
     CasesStillFailing,
+    ConfigRejected,
     Event,
+    EventData,
     EventType,
+    ModelChanged,
     NotifyTest,
     RunErrored,
     RunRecovered,
 )
+from evald.records.pages import PageChanges, suite_page
 
 MAX_SUMMARY = 1024
 MAX_BYTES = 512_000
 RECOVERIES: tuple[EventType, ...] = ("cases.recovered", "run.recovered")
 # An open page is its own reminder, and the other events have nothing that would resolve them.
-DEFAULT_EVENTS = ("cases.failed", "cases.errored", "cases.removed", "run.errored", "notify.test", *RECOVERIES)
+DEFAULT_EVENTS = ("cases.failed", "cases.errored", "run.errored", "notify.test", *RECOVERIES, *CLOSED_BY_HAND)
 
 
 class PagerDutyChannel(HttpChannel):
-    """Pages through PagerDuty's Events API v2. A suite has at most two pages open: for its cases, and for its runs."""
+    """Pages through PagerDuty's Events API v2."""
 
     permanent_statuses = (400, 413)
+    keeps_pages = True
 
     url: str = "https://events.pagerduty.com/v2/enqueue"
     """The address of the Events API."""
@@ -42,13 +46,16 @@ class PagerDutyChannel(HttpChannel):
     """The service's Events API v2 integration key."""
 
     def wants(self, event_type: EventType, suite: str | None) -> bool:
-        # Whatever a recovery would resolve, a removal must resolve too.
-        if event_type == "cases.removed" and any(self.wants(recovery, suite) for recovery in RECOVERIES):
+        # Whatever a recovery would resolve, a removal or a mute must resolve too.
+        if event_type in CLOSED_BY_HAND and any(self.wants(recovery, suite) for recovery in RECOVERIES):
             return True
         return super().wants(event_type, suite)
 
     def wants_by_default(self, event_type: EventType) -> bool:
         return event_type in DEFAULT_EVENTS
+
+    def receiver(self) -> Any:
+        return [self.url, self.routing_key]
 
     def render(self, notification: Notification) -> list[ChannelRequest]:
         keys = _dedup_keys(notification)
@@ -66,45 +73,40 @@ class PagerDutyChannel(HttpChannel):
         return request(notification.message.cut_until(lambda shorter: len(request(shorter).body) <= MAX_BYTES))
 
 
-@dataclass(frozen=True, slots=True)
-class _DedupKeys:
-    """The pages that an event triggers, and those that it resolves."""
-
-    trigger: list[str] = field(default_factory=list)
-    resolve: list[str] = field(default_factory=list)
-
-
-def _dedup_keys(notification: Notification) -> _DedupKeys:
+def _dedup_keys(notification: Notification) -> PageChanges:
     data = notification.event.data
-    # Two names can be longer than the 255 characters of a key.
-    suite = fingerprint(canonical_json([data.environment, data.suite]))
-    cases_key = f"evald-cases-{suite}"
-    run_key = f"evald-run-{suite}"
     own_key = f"evald-{notification.id}"
-    keys = _DedupKeys()
+    if isinstance(data, NotifyTest):
+        return PageChanges(trigger=[own_key], resolve=[own_key])
+    if isinstance(data, ModelChanged | ConfigRejected):
+        return PageChanges(trigger=[own_key])
+    return notification.pages or _keys_of_schema_0001(data)
+
+
+def _keys_of_schema_0001(data: EventData) -> PageChanges:
+    """For an event that was pending at the upgrade. A suite then had one key for its cases, and one for its runs."""
+    cases_key = suite_page("cases", data.environment, data.suite)
+    run_key = suite_page("run", data.environment, data.suite)
+    trigger = []
+    resolve = []
     match data:
         case CasesFailed() | CasesErrored():
-            keys.trigger.append(cases_key)
+            trigger.append(cases_key)
         case CasesRecovered() | CasesRemoved():
             if not data.still_open:
-                keys.resolve.append(cases_key)
+                resolve.append(cases_key)
             if isinstance(data, CasesRemoved) and data.suite_removed:
-                keys.resolve.append(run_key)
+                resolve.append(run_key)
         case CasesStillFailing():
             if data.still_open:
-                keys.trigger.append(cases_key)
+                trigger.append(cases_key)
             if data.reason:
-                keys.trigger.append(run_key)
+                trigger.append(run_key)
         case RunErrored():
-            keys.trigger.append(run_key)
+            trigger.append(run_key)
         case RunRecovered():
-            keys.resolve.append(run_key)
-        case NotifyTest():
-            keys.trigger.append(own_key)
-            keys.resolve.append(own_key)
-        case _:
-            keys.trigger.append(own_key)
-    return keys
+            resolve.append(run_key)
+    return PageChanges(trigger=trigger, resolve=resolve)
 
 
 def _page(message: AlertMessage, event: Event) -> dict[str, Any]:

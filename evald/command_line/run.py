@@ -13,6 +13,9 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
+from evald.alerts.events import NotifyContext
+from evald.alerts.finish import finish_abandoned
+from evald.clock import utc_now
 from evald.command_line.common import open_database, warn, warn_of_config
 from evald.command_line.selection import Selection, load_suites, select
 from evald.config.project import Project
@@ -28,6 +31,7 @@ from evald.report.markdown import write_markdown
 from evald.report.progress import MAX_CASES_SHOWN, CompactProgress, VerboseProgress
 from evald.report.summary import print_summary
 from evald.report.text import count, new_console, plain
+from evald.runner.environment import has_fixtures
 from evald.runner.foreground import ForegroundRunner
 from evald.store import outbox
 from evald.store.database import Database
@@ -93,22 +97,27 @@ def _list(console: Console, selection: Selection, arguments: RunArguments) -> No
         _write(arguments.json_output, lambda file: json.dump(report, file, indent=2))
 
 
-def _warn_of_daemon(database: Database, selection: Selection) -> None:
+def _warn_of_daemon(project: Project, database: Database, selection: Selection) -> None:
     with database.reading() as connection:
         busy = {
             run.environment: run for run in unended_runs(connection) if run.state == "running" and not run.foreground
         }
-    for environment in sorted({suite.environment for suite, _ in selection} & set(busy)):
+    beside = {suite.environment for suite, cases in selection if not has_fixtures(project.environment_of(suite), cases)}
+    for environment in sorted(beside & set(busy)):
         warn(
             f"the daemon is running `{busy[environment].suite}` in the environment `{environment}` now, "
             "and this run doesn't wait for it. `evald trigger --wait` takes its turn."
         )
 
 
-async def _deliver_alerts(project: Project, settings: Settings, database: Database, http: HttpClient) -> None:
+async def _deliver_alerts(
+    project: Project, settings: Settings, database: Database, http: HttpClient, runs: Sequence[Run]
+) -> None:
     from evald.daemon.notifier import Notifier
 
     notifier = Notifier(lambda: project, database, http, base_url=settings.url)
+    await notifier.follow_edits()
+    await notifier.catch_up({run.suite for run in runs})
     await asyncio.gather(*(notifier.send_all_due(channel.name) for channel in project.channels))
     undelivered = await database.read(outbox.undelivered)
     waiting = [each for each in undelivered if each.state == "pending" and each.last_error]
@@ -155,13 +164,16 @@ async def _execute(
         foreground = ForegroundRunner(project, database, http, base_url=settings.url)
         _cancel_on_signals(foreground)
         observer = VerboseProgress(console) if arguments.verbose else CompactProgress(console, total=total)
+        if arguments.notify:
+            notify_context = NotifyContext(project.channels, settings.url)
+            await database.write(finish_abandoned, project, notify_context, now=utc_now())
         with observer:
             runs = [
                 await foreground.run(suite, cases, options, reason=arguments.reason, observer=observer)
                 for suite, cases in selection
             ]
         if arguments.notify:
-            await _deliver_alerts(project, settings, database, http)
+            await _deliver_alerts(project, settings, database, http, runs)
     return runs
 
 
@@ -199,7 +211,7 @@ def run(settings: Settings, arguments: RunArguments) -> int:
         _write(path, lambda file: None, "a")
 
     database = open_database(settings)
-    _warn_of_daemon(database, selection)
+    _warn_of_daemon(project, database, selection)
     runs = asyncio.run(_execute(project, settings, database, selection, arguments, console))
     batch = RunBatch(database, runs)
     shown = batch.cases(not_passed=batch.summary.total > MAX_CASES_SHOWN)

@@ -14,10 +14,11 @@ from evald.config.load_suite import LoadContext, SuiteLoader
 from evald.config.project import DEFAULT_SUITES, Environment, Project, ProjectSettings
 from evald.config.suite import Suite, SuiteSettings
 from evald.config.validation import SourceFile
-from evald.config.variables import REFERENCE, VariableExpander
+from evald.config.variables import REFERENCE, VariableExpander, variables_in
 from evald.config.yaml_file import line_of, load_yaml
 from evald.errors import EvaldError
 from evald.judge.config import JudgeConfig
+from evald.records.stored_targets import WrittenKey
 from evald.redact import allow_name, preview
 from evald.suggestions import did_you_mean
 from evald.targets import TARGETS
@@ -37,6 +38,15 @@ def suite_files(folder: Path, patterns: Sequence[str]) -> dict[str, list[str]]:
     }
 
 
+def _remember_variables(target: Target, written: dict[str, Any]) -> None:
+    keys = {}
+    for name, field in type(target).model_fields.items():
+        value = written.get(field.alias or name)
+        if variables := variables_in(value):
+            keys[name] = WrittenKey(value, variables)
+    target.remember_as_written(keys)
+
+
 class ProjectLoader:
     """Reads evald.yaml, a section at a time. Faults go to the load's context."""
 
@@ -48,6 +58,8 @@ class ProjectLoader:
         self._data = data
         self._load_context = load_context
         self._source = SourceFile(file, load_context.faults)
+        # Filling replaces each mapping with a copy, so these stay as they were written.
+        self._written_environments: Any = data.get("environments")
         expander = VariableExpander(file)
         for key in list(data):
             expander.fill(data, key)
@@ -106,6 +118,7 @@ class ProjectLoader:
             target = self._source.validate_typed(TARGETS, keys, subject=f"target `{name}`", line=line)
             targets[name] = target
             if target:
+                _remember_variables(target, self._written_environments[environment]["targets"][name])
                 warnings = [number.fault for number in self._numbers.kept_in(target)]
                 self._load_context.target_warnings[environment, name] = warnings
             allow_name(name)

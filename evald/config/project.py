@@ -36,7 +36,7 @@ class ProjectSettings(ConfigModel):
 
 
 class Environment(ConfigModel):
-    """A place where tests may run. The daemon's runs in one environment take turns."""
+    """A place where tests may run. The daemon's runs in it take turns, also with an `evald run` that has hooks."""
 
     ready_url: str | None = None
     """A URL that must answer 2xx before a run starts."""

@@ -46,6 +46,16 @@ def lookup(name: str) -> str | None:
     return read_secret_file(name)
 
 
+def variables_in(written: Any) -> dict[str, str]:
+    """The variables that a parsed value refers to at any depth, with their values. An unset one is empty."""
+    if isinstance(written, str):
+        return {name: lookup(name) or "" for escaped, name, _ in REFERENCE.findall(written) if not escaped}
+    if isinstance(written, dict | list):
+        items = written.values() if isinstance(written, dict) else written
+        return {name: value for item in items for name, value in variables_in(item).items()}
+    return {}
+
+
 def register_environment_secrets() -> None:
     """Mask the secrets in the environment. Child processes inherit them, so any can come back in an answer."""
     redact.register(value for name, value in os.environ.items() if SENSITIVE_NAME.search(name))

@@ -57,10 +57,11 @@ class ModelWatcher:
         self, suite: Suite, target: str, source: str, target_context: TargetContext, seconds: float
     ) -> None:
         last_identity = None
+        is_settled = False
         last_fault = None
 
         async def poll() -> None:
-            nonlocal last_identity, last_fault
+            nonlocal last_identity, is_settled, last_fault
             try:
                 identity = await look_up_identity(suite.targets[target], target_context, source)
             except NoVerdict as error:
@@ -69,12 +70,14 @@ class ModelWatcher:
                 last_fault = str(error)
                 return
             last_fault = None
+            if identity == last_identity and is_settled:
+                return
+            where = (suite.environment, suite.name, target)
+            is_settled = await self._database.write(model_versions.note, where, source, [identity], now=utc_now())
             if identity != last_identity:
-                where = (suite.environment, suite.name, target)
-                await self._database.write(model_versions.note, where, source, [identity], now=utc_now())
                 log.info("model.seen", suite=suite.name, target=target, source=source, model=identity)
-                last_identity = identity
-                self.wake.set()
+            last_identity = identity
+            self.wake.set()
 
         await repeat("model watcher", poll, every=seconds)
 

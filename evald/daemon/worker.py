@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import random
 import time
 from collections.abc import Callable
@@ -10,9 +11,10 @@ from datetime import datetime, timedelta
 
 import structlog
 
-from evald.alerts.finish import AlertRules, finish_run
+from evald.alerts.finish import AlertRules, finish_abandoned, finish_run
 from evald.clock import utc_now
 from evald.config.project import Project
+from evald.daemon.absences import Absences
 from evald.daemon.announcer import RunAnnouncer
 from evald.daemon.live_config import LiveConfig
 from evald.records.runs import Run
@@ -20,7 +22,7 @@ from evald.runner.execution import MAX_CRASHES, RunExecution
 from evald.store import queue
 from evald.store.database import Database, DatabaseUnavailable
 from evald.store.dispatch import Dispatcher, SQLiteDispatcher
-from evald.store.finish import any_abandoned, end_abandoned
+from evald.store.finish import any_abandoned
 from evald.transport.http import HttpClient
 
 log = structlog.get_logger()
@@ -74,6 +76,7 @@ class Worker:
         self._executions: dict[int, RunExecution] = {}
         self._may_have_orphans = True
         self._checked_for_orphans_at = time.monotonic()
+        self._absences = Absences()
         self._draining = False
         self._claiming = False
         self._connected_since: float | None = None
@@ -110,7 +113,10 @@ class Worker:
     async def end_abandoned_runs(self) -> None:
         """End the foreground runs whose process is gone."""
         if await self._database.read(any_abandoned, now=utc_now()):
-            await self._database.write(end_abandoned, now=utc_now())
+            config = self._config
+            await self._database.write(finish_abandoned, config.project, config.notify_context, now=utc_now())
+            for event in self._ended:
+                event.set()
 
     async def beat_and_sweep(self, heartbeat_database: Database) -> None:
         """On PostgreSQL: record that this worker is alive, and put back the runs of those that aren't.
@@ -134,6 +140,7 @@ class Worker:
         try:
             if predecessor:  # This process was frozen, lost the run, and has now claimed it again.
                 await asyncio.wait([predecessor.task])
+            await self._wait_for_suite(run)
             project = self._config.project
             if ended := await self._execute(run, project):
                 self._announcer.announce(ended, project)
@@ -151,6 +158,17 @@ class Worker:
                 del self._active[run.seq]
             for event in (self.wake, *self._ended):
                 event.set()
+
+    async def _wait_for_suite(self, run: Run) -> None:
+        """Give a missing suite time to come back. On PostgreSQL, the offers to other workers do that."""
+
+        def is_worth_waiting() -> bool:
+            suites = self._config.project.suites
+            self._absences.forget(suites)
+            return run.suite not in suites and not self._draining and self._absences.may_return(run.suite)
+
+        if self._database.file:
+            await self._wait_while(is_worth_waiting, math.inf)
 
     async def _acknowledge(self, run: Run) -> None:
         try:
@@ -170,7 +188,9 @@ class Worker:
             return await self._fail(run, "its worker keeps dying, even in the teardown")
         log.info("run.started", run_id=run.id, suite=run.suite, trigger=run.trigger, resumed=run.claim > 1)
         base_url = self._config.notify_context.base_url
-        execution = RunExecution(run, project, self._database, self._http, base_url=base_url)
+        execution = RunExecution(
+            run, project, self._database, self._http, base_url=base_url, latest_project=lambda: self._config.project
+        )
         self._executions[run.seq] = execution
         try:
             ended = await execution.execute()
@@ -184,7 +204,10 @@ class Worker:
         reason = f"this worker's config has no suite `{run.suite}` in the environment `{run.environment}`"
         log.error("run.unknown_suite", run_id=run.id, suite=run.suite, reason=reason)
         if self._database.file or run.claim > UNKNOWN_SUITE_CLAIMS:
-            return await self._fail(run, reason)
+            # It was renamed, moved or removed on purpose, which is no outage.
+            return await self._database.write_with_retry(
+                lambda connection: finish_run(connection, run, None, error=reason, cancelled=True, now=utc_now())
+            )
         # A fixed pause would fall in step with this worker's own poll, and it would always be first again.
         pause = timedelta(seconds=POLL_SECONDS * random.uniform(0.5, 1.5))
         await self._put_back(run, not_before=utc_now() + pause)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from evald.records.json_model import JsonModel, is_none
+from evald.records.stored_targets import target_edits
 from evald.redact import preview, sanitize_value
 
 MAX_VALUE_LENGTH = 500
@@ -60,16 +61,17 @@ def _short(value: Any) -> Any:
     return text if text.endswith("…") else sanitize_value(value)
 
 
-def _edit(
-    what: Literal["case", "target"], before: dict[str, Any], after: dict[str, Any], name: str | None = None
-) -> Change:
-    keys = [key for key in before | after if before.get(key) != after.get(key)]
+def _edit(what: Literal["case", "target"], edits: dict[str, tuple[Any, Any]], name: str | None = None) -> Change:
     return Change(
         what=what,
         name=name,
-        before={key: _short(before.get(key)) for key in keys},
-        after={key: _short(after.get(key)) for key in keys},
+        before={key: _short(old) for key, (old, _) in edits.items()},
+        after={key: _short(new) for key, (_, new) in edits.items()},
     )
+
+
+def _case_edits(before: dict[str, Any], after: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
+    return {key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)}
 
 
 def differences(name: str, before: ResultSettings, after: ResultSettings) -> list[Change]:
@@ -78,9 +80,9 @@ def differences(name: str, before: ResultSettings, after: ResultSettings) -> lis
     if before.model and after.model and before.model != after.model:
         found.append(Change(what="model", before=before.model, after=after.model))
     if before.case != after.case:
-        found.append(_edit("case", before.case, after.case, name))
-    if before.target and after.target and before.target != after.target:
-        found.append(_edit("target", before.target, after.target))
+        found.append(_edit("case", _case_edits(before.case, after.case), name))
+    if before.target and after.target and (edits := target_edits(before.target, after.target)):
+        found.append(_edit("target", edits))
     if before.judge_model and after.judge_model and before.judge_model != after.judge_model:
         found.append(Change(what="judge", before=before.judge_model, after=after.judge_model))
     if after.reason and before.reason != after.reason:

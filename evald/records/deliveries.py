@@ -8,8 +8,17 @@ from pydantic import Field
 
 from evald.records.events import Event, EventType
 from evald.records.json_model import JsonModel, Timestamp
+from evald.records.pages import PageChanges
+from evald.records.stored_targets import masked_old_value
 
 DeliveryState = Literal["pending", "sent", "given_up"]
+
+
+def _masked(change: dict[str, Any]) -> dict[str, Any]:
+    if change["what"] != "target":
+        return change
+    sides = ("before", "after")
+    return change | {side: {key: masked_old_value(key, value) for key, value in change[side].items()} for side in sides}
 
 
 class DeliveryReport(JsonModel):
@@ -47,6 +56,14 @@ class Delivery:
     state: DeliveryState
     ended_at: datetime | None
     last_error: str | None
+    # The channel's `destination` and `settings_version` at the last try. These three are None in rows of schema 0001.
+    destination: str | None = None
+    settings_version: str | None = None
+    pages: dict[str, Any] | None = None
+
+    @property
+    def page_changes(self) -> PageChanges | None:
+        return None if self.pages is None else PageChanges.model_validate(self.pages)
 
     @property
     def run_id(self) -> str | None:
@@ -54,7 +71,10 @@ class Delivery:
 
     def event(self) -> Event:
         """The stored event. Raises pydantic's ValidationError if this version of evald can't read it."""
-        return Event.model_validate({"type": self.type, "timestamp": self.created_at, "data": self.data})
+        data = self.data
+        if self.pages is None:  # Schema 0001 quoted a target's keys with their variables filled in.
+            data = data | {"changes": [_masked(change) for change in data.get("changes", ())]}
+        return Event.model_validate({"type": self.type, "timestamp": self.created_at, "data": data})
 
     def report(self) -> DeliveryReport:
         """The delivery as users see it."""

@@ -24,12 +24,15 @@ EventType = Literal[
     "cases.errored",
     "cases.still_failing",
     "cases.removed",
+    "cases.muted",
     "model.changed",
     "run.errored",
     "run.recovered",
     "config.rejected",
     "notify.test",
 ]
+# They report incidents that a person closed, who needs no message about it. A page must still be resolved.
+CLOSED_BY_HAND: tuple[EventType, ...] = ("cases.removed", "cases.muted")
 Tone = Literal["bad", "good", "neutral"]
 
 # Each subclass of EventData that names an `event_type` is added as it is defined.
@@ -48,7 +51,7 @@ class EventCase(JsonModel):
     """A case that an event is about."""
 
     name: str
-    status: CaseStatus | Literal["removed"]
+    status: CaseStatus | Literal["removed", "muted"]
     reason: str | None
 
 
@@ -159,7 +162,7 @@ class RunEventData(EventData):
 
 
 class CasesFailed(RunEventData):
-    """Cases were confirmed to fail, and have a new incident each."""
+    """Cases were confirmed to fail, and have a new incident each, or were failing and now call a forbidden tool."""
 
     event_type = "cases.failed"
 
@@ -269,6 +272,20 @@ class CasesRemoved(EventData):
         if self.suite_removed:
             return Headline("the suite was removed, which closes its incidents", "neutral")
         return Headline(f"{count(self.case_count, 'case')} removed while failing", "neutral")
+
+    def facts(self) -> list[str]:
+        return _still_failing(self.still_open)
+
+
+class CasesMuted(EventData):
+    """Incidents were closed because their cases were muted."""
+
+    event_type = "cases.muted"
+
+    still_open: int = Field(description="How many of the suite's cases still have an open incident.")
+
+    def headline(self) -> Headline:
+        return Headline(f"{count(self.case_count, 'case')} muted while failing", "neutral")
 
     def facts(self) -> list[str]:
         return _still_failing(self.still_open)

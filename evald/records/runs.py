@@ -100,6 +100,8 @@ class Run(RunRequest):
     started_at: datetime | None = None
     finished_at: datetime | None = None
     heartbeat_at: datetime | None = None
+    # Its place in the line for its environment's fixtures, once it has one.
+    turn: int | None = None
     worker: str | None = None
     job_id: int | None = None
     # Goes up with each takeover. A write that carries an older claim is refused.

@@ -2,6 +2,7 @@
 
 from evald.config.case import CaseConfig
 from evald.records.results import CaseDetail
+from evald.records.runs import Run
 from evald.subprocesses.process import OnEvent
 
 
@@ -12,6 +13,9 @@ class Observer:
     one_at_a_time = False
     # If set, an in-process agent streams its text and tool calls to it.
     on_event: OnEvent | None = None
+
+    def waiting_for(self, other: Run) -> None:
+        """Called when the run has to wait for another that is using its environment."""
 
     def trial_started(self, case: CaseConfig, number: int) -> None:
         """Called as a trial begins."""

@@ -11,6 +11,7 @@ from rich.text import Text
 from evald.config.case import CaseConfig
 from evald.formats.shapes import as_text
 from evald.records.results import CaseDetail
+from evald.records.runs import Run
 from evald.records.transcript import ToolCall, Transcript
 from evald.records.trials import Verdict
 from evald.redact import one_line, preview, sanitize, split_before_secret
@@ -114,6 +115,11 @@ def _verdict_lines(result: CaseDetail) -> list[Text]:
     return lines
 
 
+def _waiting_line(other: Run) -> Text:
+    words = f"Waiting for the daemon's run {other.id[:8]} of `{other.suite}`, which is using `{other.environment}`."
+    return plain(words, "yellow")
+
+
 class CompactProgress(Observer):
     """Shows a progress bar, and a few lines for each case as it concludes."""
 
@@ -133,6 +139,9 @@ class CompactProgress(Observer):
     def __exit__(self, *_: object) -> None:
         if self._console.is_terminal:
             self._bar.stop()
+
+    def waiting_for(self, other: Run) -> None:
+        self._console.print(_waiting_line(other), soft_wrap=True)
 
     def case_stored(self, result: CaseDetail) -> None:
         if not self._bar.disable:
@@ -196,6 +205,9 @@ class VerboseProgress(Observer):
             lines = [call_line(call, 2000) for call in calls[:MAX_PANEL_CALLS]]
             self._panel("Tool Calls", Group(*lines, *_calls_left_out(calls, MAX_PANEL_CALLS)))
         self._panel(_response_label(turn), _panel_text(turn.output or "(empty)"))
+
+    def waiting_for(self, other: Run) -> None:
+        self._console.print(_waiting_line(other), soft_wrap=True)
 
     def case_stored(self, result: CaseDetail) -> None:
         self._end_stream()

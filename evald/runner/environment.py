@@ -30,8 +30,12 @@ READY_REQUEST_SECONDS = 10
 READY_POLL_SECONDS = 1
 
 
+class NotReady(NoVerdict):
+    """The environment's `ready_url` didn't answer."""
+
+
 async def wait_until_ready(environment: Environment, http: HttpClient, draining: asyncio.Event) -> None:
-    """Wait for the environment's `ready_url`, and raise NoVerdict if it doesn't answer. Draining ends the wait."""
+    """Wait for the environment's `ready_url`, and raise NotReady if it doesn't answer. Draining ends the wait."""
 
     async def ask() -> None:
         if environment.ready_url and not draining.is_set():
@@ -56,7 +60,12 @@ async def wait_until_ready(environment: Environment, http: HttpClient, draining:
     try:
         await retrying(ask)
     except NoVerdict as error:
-        raise NoVerdict(f"the environment isn't ready (ready_url): {error}") from None
+        raise NotReady(f"the environment isn't ready (ready_url): {error}") from None
+
+
+def has_fixtures(environment: Environment, cases: Sequence[CaseConfig]) -> bool:
+    """Whether a run of these cases sets anything up or tears it down, which another run could be using."""
+    return bool(environment.setup or environment.teardown) or any(case.has_hooks for case in cases)
 
 
 def hook_facts(run: Run) -> dict[str, str]:

@@ -4,14 +4,14 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 import structlog
 from sqlalchemy import Connection
 
 from evald.alerts.events import NotifyContext
-from evald.alerts.finish import AlertRules, finish_run
+from evald.alerts.finish import AlertRules, finish_run, rules_for
 from evald.clock import utc_now
 from evald.concurrency import uninterrupted
 from evald.config.case import CaseConfig
@@ -24,13 +24,13 @@ from evald.records.trials import Trial
 from evald.report.observer import Observer
 from evald.runner.budget import BudgetTracker
 from evald.runner.cases import CaseRunner, QueuedCase
-from evald.runner.environment import Fixtures, hook_facts, wait_until_ready
+from evald.runner.environment import Fixtures, NotReady, has_fixtures, hook_facts, wait_until_ready
 from evald.runner.planned import RunCases, cases_of_run
 from evald.runner.policy import Confirming, FixedTrials, Policy
 from evald.runner.resources import RunResources
 from evald.runner.trial import TrialRunner
 from evald.runner.writer import ResultWriter
-from evald.store import case_history, incidents, queue
+from evald.store import case_history, incidents, queue, turns
 from evald.store.database import Database, DatabaseUnavailable
 from evald.store.plans import Plan, store_target
 from evald.store.results import Progress, progress_of, trials_of
@@ -56,6 +56,8 @@ class _StoredState:
     # By target name.
     target_versions: dict[str, str]
     policy_for: Callable[[CaseConfig], Policy]
+    # Its place in the line for the environment, if another run is ahead of it.
+    waits_at: int | None
 
 
 class RunExecution:
@@ -71,14 +73,20 @@ class RunExecution:
         base_url: str,
         observer: Observer | None = None,
         plan: Plan | None = None,
+        latest_project: Callable[[], Project] | None = None,
     ) -> None:
-        """`plan` saves reading the run's cases back, for a caller that has just stored them."""
+        """`plan` saves reading the run's cases back, for a caller that has just stored them.
+
+        `latest_project` gives the config that is in force when the run ends, whose channels and mutes apply.
+        """
         self.run = run
         self._project = project
         self._database = database
         self._http = http
         self._suite = project.suites[run.suite]
-        self._notify_context = NotifyContext(project.channels, base_url)
+        self._base_url = base_url
+        self._latest_project = latest_project or (lambda: project)
+        self._dead_ready_url: str | None = None
         self._observer = observer or Observer()
         self._plan = plan
         self._draining = asyncio.Event()
@@ -120,6 +128,9 @@ class RunExecution:
                 task = asyncio.current_task()
                 if self._stop is None or task is None or task.cancelling():
                     raise
+            except NotReady as error:
+                self._dead_ready_url = self._project.environment_of(self._suite).ready_url
+                faults.append(str(error))
             except NoVerdict as error:
                 faults.append(str(error))
             except Exception as error:
@@ -147,14 +158,13 @@ class RunExecution:
         ):
             queue.release(connection, self.run, clean_stop=True)
             return None
-        settings = self._suite.settings
-        rules = AlertRules(
-            notify_context=self._notify_context,
-            case_names={case.name for case in self._suite.cases},
-            floor=settings.confirm.floor if settings.confirm else 0,
-            watches_model=settings.on_model_change is not None,
-        )
-        return finish_run(connection, self.run, rules, error=error, cancelled=cancelled, now=utc_now())
+        return finish_run(connection, self.run, self._alert_rules(), error=error, cancelled=cancelled, now=utc_now())
+
+    def _alert_rules(self) -> AlertRules:
+        project = self._latest_project()
+        suite = project.suites.get(self.run.suite, self._suite)
+        rules = rules_for(suite, NotifyContext(project.channels, self._base_url), utc_now())
+        return replace(rules, dead_ready_url=self._dead_ready_url)
 
     async def _watch(self) -> None:
         """A cancel or a takeover may come from any process, so both are read from the run's row."""
@@ -165,12 +175,13 @@ class RunExecution:
                 is_mine, cancel_requested = await self._database.read(queue.claim_status, self.run)
                 if cancel_requested or not is_mine:
                     self.stop("cancelled" if is_mine else "lost")
-                if self.run.foreground and time.monotonic() - last_beat >= HEARTBEAT_SECONDS:
+                if time.monotonic() - last_beat >= HEARTBEAT_SECONDS:
                     await self._database.write(queue.update_if_claimed, self.run, heartbeat_at=utc_now())
                     last_beat = time.monotonic()
 
     def _load(self, connection: Connection) -> _StoredState:
         suite = self._suite
+        waits_at = self._join_line(connection)
         if self._plan:
             cases = RunCases([QueuedCase(position, case) for position, case in enumerate(self._plan.cases)])
         else:
@@ -181,7 +192,28 @@ class RunExecution:
             progress=progress_of(connection, self.run),
             target_versions={name: store_target(connection, suite.targets[name]) for name in sorted(names)},
             policy_for=self._policies(connection),
+            waits_at=waits_at,
         )
+
+    def _join_line(self, connection: Connection) -> int | None:
+        """The run's place, if it has to wait. An `evald run` that has no fixtures disturbs no other run."""
+        if self._plan and not has_fixtures(self._project.environment_of(self._suite), self._plan.cases):
+            return None
+        turn = turns.join_line(connection, self.run, now=utc_now())
+        return turn if turns.run_ahead(connection, self.run, turn, now=utc_now()) else None
+
+    async def _wait_for_turn(self, turn: int) -> None:
+        """Draining ends the wait, unless the run has teardowns pending, which it would then run out of turn."""
+        waited_for = None
+        while self.run.pending_teardowns or not self._draining.is_set():
+            ahead = await self._write(lambda connection: turns.run_ahead(connection, self.run, turn, now=utc_now()))
+            if ahead is None:
+                return
+            if ahead.id != waited_for:
+                log.info("run.waiting", run_id=self.run.id, suite=self.run.suite, for_run=ahead.id)
+                self._observer.waiting_for(ahead)
+                waited_for = ahead.id
+            await asyncio.sleep(WATCH_SECONDS)
 
     def _policies(self, connection: Connection) -> Callable[[CaseConfig], Policy]:
         run = self.run
@@ -203,6 +235,10 @@ class RunExecution:
     async def _prepare(self, resources: RunResources, fixtures: Fixtures) -> tuple[_StoredState, TrialRunner]:
         run = self.run
         stored = await self._write(self._load)
+        if stored.waits_at:
+            await self._wait_for_turn(stored.waits_at)
+            # The run that was ahead may have changed the cases' histories and incidents.
+            stored = replace(stored, policy_for=await self._write(self._policies))
         progress = stored.progress
         trials = TrialRunner(
             resources=resources,

@@ -17,10 +17,10 @@ from evald.store.plans import planned_cases
 from evald.store.queue import update_if_claimed
 from evald.store.results import add_results, models_of, outcomes_of
 from evald.store.runs import run_from
-from evald.store.tables import runs
+from evald.store.tables import results, runs
 from evald.store.totals import add_to_totals
 
-# `evald run` says that it is alive every few seconds.
+# The process that executes a run says that it is alive every few seconds.
 ABANDONED_AFTER = timedelta(seconds=20)
 
 
@@ -95,13 +95,19 @@ def end_claimed_run(connection: Connection, run: Run, *, error: str | None, canc
     return _end(connection, run, error=error, cancelled=cancelled, now=now)
 
 
+def _owes_an_alert(connection: Connection, run: Run) -> bool:
+    """Whether the run has confirmed a failure, which only a process that knows the channels can report."""
+    confirmed = select(results.c.position).where(results.c.run == run.seq, results.c.finding == "failing")
+    return run.options.notify and connection.execute(confirmed.limit(1)).first() is not None
+
+
 def cancel_run(connection: Connection, run: Run, *, now: datetime) -> Run:
-    """Cancel a run. A queued one ends now. One that is under way, or has a teardown pending, is left to a worker."""
+    """Cancel a run. A queued one ends now. One that is under way, or owes a teardown or alert, is left to a worker."""
     run = run_from(connection.execute(select(runs).where(runs.c.seq == run.seq).with_for_update()).one())
     if run.ended:
         return run
     connection.execute(update(runs).where(runs.c.seq == run.seq).values(cancel_requested=True))
-    if run.state == "queued" and not run.pending_teardowns:
+    if run.state == "queued" and not run.pending_teardowns and not _owes_an_alert(connection, run):
         return _end(connection, run, error=None, cancelled=True, now=now).run
     return replace(run, cancel_requested=True)
 
@@ -115,9 +121,16 @@ def any_abandoned(connection: Connection, *, now: datetime) -> bool:
     return connection.execute(_abandoned(now).limit(1)).first() is not None
 
 
-def end_abandoned(connection: Connection, *, now: datetime) -> None:
-    """End the foreground runs whose processes are gone, because no one resumes them."""
+def end_abandoned(connection: Connection, *, now: datetime, will_alert: bool = False) -> list[EndedRun]:
+    """End the foreground runs whose processes are gone, because no one resumes them.
+
+    One that owes an alert is left for a caller that `will_alert`.
+    """
+    ended = []
     for row in connection.execute(_abandoned(now).with_for_update(skip_locked=True)).all():
         run = run_from(row)
-        update_if_claimed(connection, run, claim=run.claim + 1)
-        _end(connection, run, error="its `evald run` was stopped before it ended", cancelled=True, now=now)
+        if will_alert or not _owes_an_alert(connection, run):
+            update_if_claimed(connection, run, claim=run.claim + 1)
+            error = "its `evald run` was stopped before it ended"
+            ended.append(_end(connection, run, error=error, cancelled=True, now=now))
+    return ended

@@ -1,18 +1,19 @@
 """Reads and writes incidents."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, exists, func, insert, select, update
 
 from evald.records.incidents import Incident
 from evald.records.runs import SuiteKey
 from evald.store.names import allow_names
-from evald.store.plans import CHUNK
 from evald.store.sql import lock
 from evald.store.tables import incidents
+
+CHANGING_FIELDS = ("reason", "ungraded", "forbidden_tools", "page", "alerted_by_run")
 
 
 def lock_suite(connection: Connection, environment: str, suite: str) -> None:
@@ -43,17 +44,40 @@ def oldest_open_incidents(connection: Connection) -> dict[SuiteKey, datetime]:
     return {SuiteKey(suite, environment): opened_at for suite, environment, opened_at in rows}
 
 
+def lock_shared_pages(connection: Connection) -> None:
+    """Lock the pages that several suites share, for the transaction. Take every suite's own lock first."""
+    lock(connection, "shared pages")
+
+
+def page_to_join(connection: Connection, start: str) -> str | None:
+    """The open page whose key begins so, unless a suite has recovered from it: then that outage is over."""
+    c = incidents.c
+    other = incidents.alias()
+    has_recovery = exists().where(other.c.page == c.page, other.c.closed_reason == "recovered")
+    is_open_outage = (c.closed_at.is_(None), c.kind == "run", c.page.startswith(start))
+    page: str | None = connection.scalar(select(c.page).where(*is_open_outage, ~has_recovery).limit(1))
+    return page
+
+
+def suites_on_pages(connection: Connection, pages: Collection[str]) -> list[tuple[str, str]]:
+    """Each of these pages that still has an open incident, with that incident's suite."""
+    c = incidents.c
+    query = select(c.page, c.suite).where(c.closed_at.is_(None), c.page.in_(pages)).distinct()
+    return [(page, suite) for page, suite in connection.execute(query)]
+
+
+def _update(connection: Connection, stored: Sequence[Incident], names: Sequence[str], **values: Any) -> None:
+    if stored:
+        rows = [{"of_id": each.id, **{name: getattr(each, name) for name in names}, **values} for each in stored]
+        connection.execute(update(incidents).where(incidents.c.id == bindparam("of_id")), rows)
+
+
 def change_incidents(
     connection: Connection, *, closed: Sequence[Incident], opened: Sequence[Incident], now: datetime
 ) -> None:
     """Close and open incidents. One in `opened` that has an id is stored already, and is brought up to date."""
-    for start in range(0, len(closed), CHUNK):
-        ids = [incident.id for incident in closed[start : start + CHUNK]]
-        connection.execute(update(incidents).where(incidents.c.id.in_(ids)).values(closed_at=now))
-    for each in opened:
-        if each.id is not None:
-            latest = {"reason": each.reason, "ungraded": each.ungraded}
-            connection.execute(update(incidents).where(incidents.c.id == each.id).values(**latest))
+    _update(connection, closed, ("closed_reason", "closed_by_run_id"), closed_at=now)
+    _update(connection, [each for each in opened if each.id is not None], CHANGING_FIELDS)
     if new := [incident for incident in opened if incident.id is None]:
         rows = [{key: value for key, value in asdict(incident).items() if key != "id"} for incident in new]
         connection.execute(insert(incidents), rows)

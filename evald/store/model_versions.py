@@ -1,17 +1,19 @@
 """The model identities that have been seen, and the changes that still need a run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, fields, replace
 from datetime import datetime
 
 from sqlalchemy import Connection, select, update
 
 from evald.records.changes import Change, distinct
+from evald.records.model_sources import SourceState
 from evald.records.runs import Run, RunRequest
 from evald.store.plans import Plan
 from evald.store.queue import enqueue
 from evald.store.runs import run_from
 from evald.store.sql import lock, upsert
-from evald.store.tables import model_versions, runs
+from evald.store.tables import model_sources, model_versions, runs
 
 LOCK = "model versions"
 c = model_versions.c
@@ -25,22 +27,65 @@ def note(
     *,
     now: datetime,
     already_tested: bool = False,
-) -> None:
+) -> bool:
     """Store the model identities that a source gave. `where` is the environment, the suite and the target.
 
-    A source's first identity is no change. Nor is one that any source has named before, so a fleet that
-    answers with two ids in turn gets one run, not one for each turn.
+    A source's first identity is no change. One that any source has named before is a change only once it has
+    lasted. Returns whether the source has settled: until then, each repeat of its identity counts.
     """
     environment, suite, target = where
     lock(connection, LOCK, environment, suite)
-    here = (c.environment == environment, c.suite == suite, c.target == target)
-    last = connection.scalar(select(c.identity).where(*here, c.source == source).order_by(c.seen_at.desc()).limit(1))
-    known = set(connection.scalars(select(c.identity).where(*here, c.identity.in_(identities))))
+    place = {"environment": environment, "suite": suite, "target": target}
+    here = [c[key] == value for key, value in place.items()]
+    state = _source_state(connection, place, source)
+    seen = connection.execute(select(c.identity, c.source).where(*here, c.identity.in_(identities))).all()
+    known = {row.identity for row in seen}
+    own = {row.identity for row in seen if row.source == source}
+    changed = [identity for identity in identities if identity not in known] if state else []
+    before = state.tested if state else None
+
+    if state is None or not own.issuperset(identities):
+        newest = next(identity for identity in [*changed, *identities] if identity not in own)
+        state = SourceState(source=source, tested=newest, latest=newest)
+    elif len(identities) > 1:
+        state = replace(state, streak=0, switches=state.switches + 1, switched_at=now)
+    else:
+        state = state.after_seeing(identities[0], now)
+        if state.shows_rollback or already_tested:
+            # The run for a change that is still pending will meet this model anyway.
+            is_pending = connection.scalar(select(c.identity).where(*here, c.pending_after.is_not(None)).limit(1))
+            changed = [] if is_pending else [state.latest]
+            state = replace(state, tested=state.latest)
+            _mark_tested(connection, place, state.latest)
+
+    upsert(connection, model_sources, [place | asdict(state)])
     for identity in identities:
-        row = {"environment": environment, "suite": suite, "target": target, "source": source, "identity": identity}
-        if last is not None and identity not in known and not already_tested:
-            row["pending_after"] = last
-        upsert(connection, model_versions, [{**row, "seen_at": now}])
+        row: dict[str, object] = {**place, "source": source, "identity": identity, "seen_at": now}
+        if identity in changed and not already_tested:
+            row["pending_after"] = before
+        upsert(connection, model_versions, [row])
+    return state.is_settled
+
+
+def _source_state(connection: Connection, place: Mapping[str, str], source: str) -> SourceState | None:
+    """None if the source has named no identity yet."""
+    s = model_sources.c
+    columns = [s[field.name] for field in fields(SourceState)]
+    query = select(*columns).where(*(s[key] == value for key, value in place.items()), s.source == source)
+    if row := connection.execute(query).first():
+        return SourceState(**row._asdict())
+    # Schema 0001 stored only the identities.
+    named = select(c.identity).where(*(c[key] == value for key, value in place.items()), c.source == source)
+    last = connection.scalar(named.order_by(c.seen_at.desc()).limit(1))
+    return None if last is None else SourceState(source=source, tested=last, latest=last)
+
+
+def _mark_tested(connection: Connection, place: Mapping[str, str], identity: str) -> None:
+    """The other sources that know a model by the same name needn't start a run when they see it return."""
+    s = model_sources.c
+    knowing = select(c.source).where(*(c[key] == value for key, value in place.items()), c.identity == identity)
+    here = [s[key] == value for key, value in place.items()]
+    connection.execute(update(model_sources).where(*here, s.source.in_(knowing)).values(tested=identity))
 
 
 def pending_suites(connection: Connection) -> list[tuple[str, str]]:

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, Row, exists, func, insert, or_, select, update
 
+from evald.channels.base import Channel
 from evald.records.deliveries import Delivery
 from evald.records.events import Event, EventType
+from evald.records.pages import PageChanges
 from evald.records.runs import SuiteKey
 from evald.store.names import allow_names
 from evald.store.sql import lock
@@ -19,21 +21,26 @@ c = outbox.c
 IS_NEXT = c.seq.in_(select(func.min(c.seq)).where(c.state == "pending").group_by(c.channel))
 
 
-def add(connection: Connection, event: Event, channels: Sequence[str]) -> None:
-    """Queue an event for each of the named channels."""
-    if not channels:
-        return
+def _marks_of(channel: Channel) -> dict[str, str]:
+    return {"destination": channel.destination(), "settings_version": channel.settings_version()}
+
+
+def add(connection: Connection, event: Event, channel: Channel, pages: PageChanges) -> int:
+    """Queue an event for a channel, and return the delivery's `seq`."""
     row = {
+        "id": f"msg_{uuid.uuid4().hex}",
+        "channel": channel.name,
         "type": event.type,
         "environment": event.data.environment,
         "suite": event.data.suite,
         "data": event.data.to_json(),
+        "pages": pages.to_json(),
         "state": "pending",
         "created_at": event.timestamp,
         "next_attempt_at": event.timestamp,
     }
-    rows = [{"id": f"msg_{uuid.uuid4().hex}", "channel": channel, **row} for channel in channels]
-    connection.execute(insert(outbox), rows)
+    seq: int = connection.execute(insert(outbox).values(row | _marks_of(channel)).returning(c.seq)).scalar_one()
+    return seq
 
 
 def delivery_from(row: Row[Any]) -> Delivery:
@@ -78,6 +85,49 @@ def mark_failed(
     """Store a failed attempt. With no `retry_at`, the delivery is given up."""
     changes = {"next_attempt_at": retry_at} if retry_at else {"state": "given_up", "ended_at": now}
     _settle(connection, delivery, c.state == "pending", c.attempts == delivery.attempts, last_error=error, **changes)
+
+
+def note_channel(connection: Connection, delivery: Delivery, channel: Channel) -> None:
+    """Store where a delivery was just tried, since its channel may have been edited after it was queued."""
+    connection.execute(update(outbox).where(c.seq == delivery.seq, c.state == "pending").values(_marks_of(channel)))
+
+
+def follow_edits(connection: Connection, channels: Sequence[Channel], *, now: datetime) -> None:
+    """Bring the outbox in line with channels that may have been renamed or fixed."""
+    names = [channel.name for channel in channels]
+    twin = outbox.alias()
+    for channel in channels:
+        destination = channel.destination()
+        # Schema 0001 didn't store it.
+        unknown = update(outbox).where(c.channel == channel.name, c.destination.is_(None))
+        connection.execute(unknown.values(destination=destination))
+
+        # If this channel has its own copy of the event, the other one stood beside it and was removed.
+        same_event = (twin.c.suite.is_not_distinct_from(c.suite), twin.c.created_at == c.created_at)
+        has_copy = exists().where(twin.c.channel == channel.name, twin.c.type == c.type, *same_event)
+        renamed = (c.state == "pending", c.destination == destination, c.channel.not_in(names), ~has_copy)
+        connection.execute(update(outbox).where(*renamed).values(channel=channel.name, next_attempt_at=now))
+
+        if channel.keeps_pages:
+            _resolve_again(connection, channel, now)
+
+
+def _resolve_again(connection: Connection, channel: Channel, now: datetime) -> None:
+    """A page stays open for ever if its resolution was refused, and no open incident is left to show that."""
+    edited = c.settings_version != channel.settings_version()
+    refused = select(outbox).where(c.state == "given_up", c.channel == channel.name, edited)
+    for delivery in map(delivery_from, connection.execute(refused.with_for_update()).all()):
+        pages = delivery.page_changes
+        if pages and pages.resolve:
+            # Whatever it triggered is announced anew if it is still open.
+            add(connection, delivery.event().data.at(now), channel, PageChanges(resolve=pages.resolve))
+            left = PageChanges(trigger=pages.trigger).to_json()
+            connection.execute(update(outbox).where(c.seq == delivery.seq).values(pages=left))
+
+
+def waits_for_other_channels(connection: Connection, names: Sequence[str]) -> bool:
+    """Whether something is pending for a channel that has none of these names."""
+    return connection.scalar(select(c.seq).where(c.state == "pending", c.channel.not_in(names)).limit(1)) is not None
 
 
 def retry_all_now(connection: Connection, *, now: datetime, break_leases: bool) -> None:

@@ -5,12 +5,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, update
 
 from evald.config.case import CaseConfig
 from evald.fingerprints import canonical_json, fingerprint
+from evald.records.stored_targets import FILLED_IN, target_edits
 from evald.redact import sanitize, sanitize_value
 from evald.store import tables
+from evald.store.daemon_state import salt
 from evald.store.sql import insert_new, lock, upsert
 from evald.targets.base import Target
 
@@ -117,17 +119,31 @@ def case_definitions(connection: Connection, versions: Collection[str]) -> dict[
 
 def store_target(connection: Connection, config: Target) -> str:
     """Store a target without its secrets, and return its version."""
-    return store_target_definition(connection, config.stored_form())
+    return store_target_definition(connection, config.stored_form(salt(connection)))
+
+
+def is_edited_since(connection: Connection, config: Target, version: str | None) -> bool:
+    """Whether a target differs from the one that was stored under a version."""
+    stored = target_definitions(connection, [version]).get(version)
+    return stored is None or bool(target_edits(stored, config.stored_form(salt(connection))))
 
 
 def store_target_definition(connection: Connection, definition: dict[str, Any]) -> str:
     """Store a target's definition, which must hold no secret, and return its version."""
     version = fingerprint(canonical_json(definition))
-    insert_new(connection, tables.targets, [{"version": version, "definition": definition}])
+    insert_new(connection, tables.targets, [{"version": version, "definition": definition, "as_written": True}])
+    # A row of schema 0001 that is the same had no variable in it.
+    c = tables.targets.c
+    connection.execute(
+        update(tables.targets).where(c.version == version, c.as_written.is_(None)).values(as_written=True)
+    )
     return version
 
 
 def target_definitions(connection: Connection, versions: Collection[str | None]) -> dict[str | None, dict[str, Any]]:
     """The stored definitions of targets, by version."""
     query = select(tables.targets).where(tables.targets.c.version.in_({version for version in versions if version}))
-    return {row.version: row.definition for row in connection.execute(query)}
+    return {
+        row.version: row.definition if row.as_written else row.definition | {FILLED_IN: True}
+        for row in connection.execute(query)
+    }

@@ -97,6 +97,7 @@ def claim(connection: Connection, run_id: str, *, worker: int, job_id: int | Non
             state="running",
             worker=str(worker),
             claim=runs.c.claim + 1,
+            turn=None,
             # Counted in advance, as a worker that crashes can't count it. A stored trial or a clean stop undoes it.
             crash_count=runs.c.crash_count + 1,
             started_at=func.coalesce(runs.c.started_at, literal(now, runs.c.started_at.type)),

@@ -127,6 +127,17 @@ def trials_of(connection: Connection, run: int, position: int) -> list[Trial]:
     return [trial_from(row) for row in connection.execute(query)]
 
 
+def forbidden_tools_of(connection: Connection, run: int) -> dict[str, list[str]]:
+    """The forbidden tools that the failed cases of the run with this `seq` requested, by the case's name."""
+    failed = (results.c.run == run, results.c.status == "fail", trials.c.status == "fail")
+    query = select(results.c.name, trials.c.verdicts).join_from(results, trials, SAME_CASE).where(*failed)
+    found: dict[str, set[str]] = {}
+    for name, verdicts in connection.execute(query):
+        for verdict in verdicts:
+            found.setdefault(name, set()).update(verdict["detail"].get("forbidden") or ())
+    return {name: sorted(tools) for name, tools in found.items() if tools}
+
+
 def case_results(
     connection: Connection, run: Run, *conditions: ColumnElement[bool], after: int = -1, limit: int = PAGE
 ) -> list[CaseDetail]:

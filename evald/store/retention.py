@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Column, Connection, Select, delete, exists, func, select
 
+from evald.store.announcements import forget
 from evald.store.database import Database
 from evald.store.runs import UNENDED
 from evald.store.sql import lock
-from evald.store.tables import case_histories, cases, incidents, metadata, outbox, plan_cases, runs
+from evald.store.tables import announcements, case_histories, cases, incidents, metadata, outbox, plan_cases, runs
 
 T = TypeVar("T")
 
@@ -63,6 +64,7 @@ def _unneeded(connection: Connection, old: Sequence[_OldRun]) -> list[_OldRun]:
         select(case_histories.c.last_good_run).distinct(),
         select(incidents.c.last_good_run).where(is_open),
         select(incidents.c.opened_by_run).where(is_open),
+        select(incidents.c.alerted_by_run).where(is_open),
         select(func.max(c.seq)).group_by(c.suite, c.environment),
         select(func.max(c.seq)).where(c.state == "finished").group_by(c.suite, c.environment),
     ]
@@ -101,7 +103,8 @@ def _delete_runs(connection: Connection, seqs: Sequence[int]) -> int:
 
 
 def _delete_incidents(connection: Connection, before: datetime) -> int:
-    old = select(incidents.c.id).where(incidents.c.closed_at < before).limit(BATCH)
+    old = list(connection.scalars(select(incidents.c.id).where(incidents.c.closed_at < before).limit(BATCH)))
+    forget(connection, old)
     return connection.execute(delete(incidents).where(incidents.c.id.in_(old))).rowcount
 
 
@@ -112,7 +115,11 @@ def _delete_deliveries(connection: Connection, before: datetime) -> int:
     last_notified = (
         select(func.max(c.seq)).where(c.suite.in_(failing_suites)).group_by(c.suite, c.environment, c.channel, c.type)
     )
-    old = select(c.seq).where(c.state != "pending", c.ended_at < before, c.seq.not_in(last_notified)).limit(BATCH)
+    # Without its alert, an open incident would be announced again.
+    open_ids = select(incidents.c.id).where(incidents.c.closed_at.is_(None))
+    alerts = select(announcements.c.delivery).where(announcements.c.incident.in_(open_ids))
+    unneeded = (c.seq.not_in(last_notified), c.seq.not_in(alerts))
+    old = select(c.seq).where(c.state != "pending", c.ended_at < before, *unneeded).limit(BATCH)
     return connection.execute(delete(outbox).where(c.seq.in_(old))).rowcount
 
 

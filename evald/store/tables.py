@@ -40,7 +40,14 @@ cases = Table(
     Column("identity", Text),
     sqlite_with_rowid=False,
 )
-targets = Table("evald_targets", metadata, _key("version", Text), _required("definition", Json))
+targets = Table(
+    "evald_targets",
+    metadata,
+    _key("version", Text),
+    _required("definition", Json),
+    # NULL if schema 0001 stored it, with its variables filled in.
+    Column("as_written", Boolean),
+)
 
 # The cases that a run was queued with. Runs that select the same cases share a plan.
 plan_cases = Table(
@@ -79,6 +86,7 @@ runs = Table(
     Column("started_at", UTCDateTime),
     Column("finished_at", UTCDateTime),
     Column("heartbeat_at", UTCDateTime),
+    Column("turn", BigInteger),
     Column("worker", Text),
     # On PostgreSQL, the only Procrastinate job with which the run may be claimed.
     Column("job_id", BigInteger),
@@ -248,8 +256,19 @@ incidents = Table(
     Column("last_good_run", BigInteger),
     _required("ungraded", Json),
     Column("closed_at", UTCDateTime),
+    _required("alerted_by_run", BigInteger, server_default="0"),
+    _required("page", Text, server_default=""),
+    Column("forbidden_tools", Json),
+    Column("closed_reason", Text),
+    Column("closed_by_run_id", Text),
     Index("evald_incidents_open", "suite", "environment", "name", unique=True, **_only_where("closed_at IS NULL")),
     Index("evald_incidents_by_case", "suite", "name", "id"),
+    Index("evald_incidents_by_page", "page"),
+)
+
+# Which rows of the outbox carry the latest alert of each incident.
+announcements = Table(
+    "evald_announcements", metadata, _key("incident", BigInteger), _key("delivery", BigInteger), sqlite_with_rowid=False
 )
 
 # One row for each event and channel, kept until it is sent or given up.
@@ -270,6 +289,9 @@ outbox = Table(
     Column("ended_at", UTCDateTime),
     Column("last_error", Text),
     _required("data", Json),
+    Column("destination", Text),
+    Column("settings_version", Text),
+    Column("pages", Json),
     Index("evald_outbox_by_state", "state", "channel", "seq"),
     Index("evald_outbox_by_suite", "suite", "channel", "created_at"),
     sqlite_autoincrement=True,
@@ -305,6 +327,21 @@ model_versions = Table(
     # The identity that this one follows, until a run has been queued for the change.
     Column("pending_after", Text),
     Index("evald_model_versions_pending", "suite", **_only_where("pending_after IS NOT NULL")),
+)
+
+# What each source has lately said of a target's model, which tells a rollback from a mixed fleet.
+model_sources = Table(
+    "evald_model_sources",
+    metadata,
+    _key("environment", Text),
+    _key("suite", Text),
+    _key("target", Text),
+    _key("source", Text),
+    _required("tested", Text),
+    _required("latest", Text),
+    _required("streak", Integer),
+    _required("switches", Integer),
+    Column("switched_at", UTCDateTime),
 )
 
 # Facts about the daemon itself, such as a rejected config.

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, PrivateAttr
 
 from evald.errors import NoVerdict, Transient
 from evald.fields import Concurrency, ConfigModel, InvalidValue, Name, Rate, Regex, lowercase
 from evald.formats import FORMATS
 from evald.formats.plugins import checked_transcript, plugin_reading
+from evald.records.stored_targets import WrittenKey, as_written
 from evald.records.transcript import PendingTurn, Transcript
 from evald.redact import one_line, preview, sanitize_value
 from evald.subprocesses.child.exceptions import describe_exception
@@ -82,6 +83,8 @@ class Target(ConfigModel):
     tool_error_matches: Regex | None = None
     """A regular expression. A tool call whose result holds a match counts as failed."""
 
+    _written: dict[str, WrittenKey] = PrivateAttr(default_factory=dict)
+
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
         super().__pydantic_init_subclass__(**options)
@@ -135,9 +138,14 @@ class Target(ConfigModel):
         """The body of a GET, which carries its credentials if that URL is on its own server."""
         return await context.http.request("GET", url, headers=self.headers_for(url))
 
-    def stored_form(self) -> dict[str, Any]:
-        """What is stored of it. Its secrets are masked, so rotating one leaves this as it was."""
-        stored: dict[str, Any] = sanitize_value(self.model_dump(mode="json", exclude_defaults=True))
+    def remember_as_written(self, keys: dict[str, WrittenKey]) -> None:
+        """Keep how the fields that hold variables were written, for `stored_form`."""
+        self._written = keys
+
+    def stored_form(self, salt: str = "") -> dict[str, Any]:
+        """What is stored of it: no variable's value and no secret. Rotating a known secret leaves this as it was."""
+        filled = sanitize_value(self.model_dump(mode="json", exclude_defaults=True))
+        stored: dict[str, Any] = sanitize_value(as_written(filled, self._written, salt))
         return stored
 
 

@@ -169,7 +169,7 @@ def test_agent_text_stands_only_where_a_service_reads_no_markup():
     }
 
 
-def test_a_page_stays_open_until_its_last_case_is_well_and_an_outage_has_its_own(watched):
+def test_a_case_that_breaks_later_and_an_outage_each_have_a_page_of_their_own(watched):
     watched.configure(channel("pagerduty", watched.receiver.url))
     steps = []
     for a, b in ("FP", "FF", "EE", "PF", "PP"):
@@ -181,14 +181,14 @@ def test_a_page_stays_open_until_its_last_case_is_well_and_an_outage_has_its_own
         )
         watched.receiver.requests.clear()
 
-    cases, run = steps[0][0][1], steps[2][0][1]
-    assert cases != run
+    a, b, run = (step[0][1] for step in steps[:3])
+    assert len({a, b, run}) == 3
     assert steps == [
-        [("trigger", cases)],
-        [("trigger", cases)],
+        [("trigger", a)],
+        [("trigger", b)],
         [("trigger", run)],
-        [("resolve", run)],
-        [("resolve", cases)],
+        [("resolve", run), ("resolve", a)],
+        [("resolve", b)],
     ]
 
 

@@ -330,6 +330,6 @@ def test_an_incident_that_opened_after_its_suite_was_removed_is_closed_and_not_r
     watched.suite("b", name="other")
     (watched.workspace.folder / "config/suites/suite.yaml").unlink()
 
-    watched.with_notifier(lambda notifier: notifier.remind())
+    watched.with_notifier(lambda notifier: notifier.remind(), grace_seconds=0)
 
     assert (watched.open_incidents(), [each.type for each in watched.deliveries()]) == ([], ["cases.failed"])

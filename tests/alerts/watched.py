@@ -8,7 +8,7 @@ from evald.alerts.events import NotifyContext
 from evald.daemon.notifier import Notifier
 from evald.records.case_history import CaseHistory
 from evald.records.deliveries import Delivery
-from evald.store import case_history, incidents
+from evald.store import case_history, incidents, listings
 from evald.store.tables import outbox
 from evald.transport.http import HttpClient
 from tests.support.servers import Reply, answer
@@ -80,12 +80,12 @@ class Watched:
     def notify_context(self):
         return NotifyContext(self.workspace.load().channels, BASE_URL)
 
-    def with_notifier(self, steps):
+    def with_notifier(self, steps, **options):
         """Await `steps(notifier)` with the daemon's notifier, in this process."""
 
         async def act(database):
             async with HttpClient() as http:
-                await steps(Notifier(self.workspace.load, database, http, base_url=BASE_URL))
+                await steps(Notifier(self.workspace.load, database, http, base_url=BASE_URL, **options))
 
         with self.workspace.database() as database:
             asyncio.run(act(database))
@@ -98,6 +98,22 @@ class Watched:
             await notifier.finish(60)
 
         self.with_notifier(send)
+
+    def tend(self, **options):
+        """What a daemon does after it has loaded the config: close, catch up, remind and send."""
+
+        async def steps(notifier):
+            await notifier.adopt(self.workspace.load())
+            await notifier.remind()
+            await notifier.start_senders()
+            await notifier.finish(60)
+
+        self.with_notifier(steps, **options)
+
+    def closed_incidents(self):
+        """Oldest first."""
+        found = self.write(listings.list_incidents, state="closed", limit=100).rows[::-1]
+        return [(each.name, each.closed_reason, each.closed_by_run_id) for each in found]
 
 
 def names(data):

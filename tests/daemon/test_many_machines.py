@@ -81,6 +81,7 @@ def test_a_worker_that_lacks_the_suite_says_so_and_leaves_the_run_to_one_that_ha
             connection.execute(runs.update().where(runs.c.id == run.id).values(claim=claim))
 
     worker.wait_for(lambda: any(line["run_id"] == hopeful.id for line in worker.logged("run.unknown_suite")))
+    assert stored_run(on_postgres, hopeless.id).state == "cancelled"
     error = stored_run(on_postgres, hopeless.id).error
     assert error == "this worker's config has no suite `suite` in the environment `test`"
     assert on_postgres.serve().ended(hopeful.id)["summary"]["status"] == "PASS"

@@ -1,10 +1,13 @@
 import asyncio
 import itertools
+import random
+from dataclasses import replace
 
 import pytest
 
 from evald.clock import utc_now
 from evald.daemon.model_watcher import ModelWatcher
+from evald.records.model_sources import SourceState
 from evald.store import model_versions, runs
 from evald.transport.http import HttpClient
 from tests.alerts.watched import Watched, names
@@ -105,6 +108,37 @@ def test_a_fleet_that_answers_with_two_ids_in_turn_does_not_loop(watched, new_se
 
     for _ in range(2):
         assert poll(watched, version, lambda request: next(fleet), times=8) == [[("v1", "v2")]]
+
+
+def test_a_rollback_gets_a_run_once_it_has_lasted_and_so_does_the_next_roll_forward(on_both, new_server):
+    watched, version = watching(on_both, new_server), new_server()
+    watched.configure(target={"version_url": version.url})
+
+    *_, queued = (poll(watched, version, reply, times=12) for reply in (b"v1", b"v2", b"v1", b"v1", b"v2"))
+
+    assert queued == [[("v1", "v2"), ("v2", "v1"), ("v1", "v2")]]
+
+
+def test_a_rollback_that_only_the_replies_show_gets_a_run_and_a_fleet_then_gets_no_more(watched):
+    for watched.model in ("m1", "m2", "m1", "m2", "m1", "m2"):
+        watched.night()
+        queued = live_until(watched)
+
+    assert queued == [[("m1", "m2"), ("m2", "m1")]]
+
+
+@pytest.mark.parametrize("share", [0.5, 0.9])
+def test_a_fleet_that_answers_at_random_stops_starting_runs(share):
+    chance, now = random.Random(1), utc_now()
+    state = SourceState(source="version_url", tested="v2", latest="v2")
+    started = []
+    for number in range(20_000):
+        state = state.after_seeing("v1" if chance.random() < share else "v2", now)
+        if state.shows_rollback:
+            state = replace(state, tested=state.latest)
+            started.append(number)
+
+    assert len(started) <= 2
 
 
 def test_changes_join_a_run_that_has_not_started(on_both, new_server):

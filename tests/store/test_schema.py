@@ -70,12 +70,12 @@ def test_the_migrations_build_what_the_tables_say(on_both, start):
 def sqlite_layout(connection):
     """The clauses of each table and index. A rename adds quotes, and a new column goes on the line before it."""
     rows = connection.execute(text("SELECT name, sql FROM sqlite_master"))
-    return {
-        name: sorted(
-            clause.strip() for clause in re.split(r",(?![^(\n]*\))|\n", (sql or "").replace('"', "")) if clause.strip()
-        )
-        for name, sql in rows
-    }
+    layout = {}
+    for name, sql in rows:
+        # In a table that ends with a column, the new one comes just before the closing bracket.
+        sql = re.sub(r"(?s)^(CREATE TABLE.*)\)$", r"\1\n)", (sql or "").replace('"', ""))
+        layout[name] = sorted(clause.strip() for clause in re.split(r",(?![^(\n]*\))|\n", sql) if clause.strip())
+    return layout
 
 
 def postgres_layout(connection):

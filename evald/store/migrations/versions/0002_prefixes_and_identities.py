@@ -1,4 +1,4 @@
-"""Prefixes evald's names so that it can share a database, and gives each case an identity.
+"""Prefixes evald's names so that it can share a database, gives each case an identity, and tracks who was alerted.
 
 This file imports nothing of evald: it must do the same whatever the code later becomes.
 """
@@ -6,6 +6,7 @@ This file imports nothing of evald: it must do the same whatever the code later 
 import hashlib
 import json
 import re
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -113,6 +114,15 @@ CASES_PER_BATCH = 5000
 
 cases = sa.table("evald_cases", sa.column("version"), sa.column("definition"), sa.column("identity"))
 case_histories = sa.table("evald_case_histories", sa.column("case_identity"))
+# The end of a diagnosis's list of changes, from where it quotes a target's keys with their variables filled in.
+QUOTED_TARGET = re.compile(r"(Changed since the last good run, \w+: (?:.*?; )?target: ).*", re.DOTALL)
+# By an incident's kind.
+ALERT_TYPES = {"fail": "cases.failed", "error": "cases.errored", "run": "run.errored"}
+OPEN_INCIDENTS = sa.text("SELECT id, environment, suite, kind, opened_at FROM evald_incidents WHERE closed_at IS NULL")
+DELIVERIES_OF_SUITE = sa.text("""
+    SELECT seq, channel, type, state, created_at FROM evald_outbox
+    WHERE environment = :environment AND suite = :suite ORDER BY seq
+""")
 
 
 def upgrade() -> None:
@@ -128,6 +138,12 @@ def upgrade() -> None:
     _key_histories_by_identity()
     op.add_column("evald_trials", sa.Column("today", sa.Text()))
     _add_audits()
+    op.add_column("evald_runs", sa.Column("turn", sa.BigInteger()))
+    _add_pages()
+    _add_announcements()
+    _add_model_sources()
+    op.add_column("evald_targets", sa.Column("as_written", sa.Boolean()))
+    _mask_diagnoses()
 
 
 def _rename_tables_and_columns() -> None:
@@ -218,3 +234,72 @@ def _add_audits() -> None:
         sa.Column("findings", sa.Text(), nullable=False),
     )
     op.create_index("evald_audits_by_run", "evald_audits", ["run"])
+
+
+def _add_pages() -> None:
+    """An open incident keeps the key that its page was opened under."""
+    op.add_column("evald_incidents", sa.Column("alerted_by_run", sa.BigInteger(), nullable=False, server_default="0"))
+    op.add_column("evald_incidents", sa.Column("page", sa.Text(), nullable=False, server_default=""))
+    for name in ("forbidden_tools", "closed_reason", "closed_by_run_id"):
+        op.add_column("evald_incidents", sa.Column(name, sa.Text()))
+    op.execute("UPDATE evald_incidents SET alerted_by_run = opened_by_run")
+    connection = op.get_bind()
+    pages = []
+    for incident in connection.execute(OPEN_INCIDENTS).all():
+        about = "run" if incident.kind == "run" else "cases"
+        suite = _fingerprint(json.dumps([incident.environment, incident.suite], separators=(",", ":")))
+        pages.append({"id": incident.id, "page": f"evald-{about}-{suite}"})
+    if pages:
+        connection.execute(sa.text("UPDATE evald_incidents SET page = :page WHERE id = :id"), pages)
+    op.create_index("evald_incidents_by_page", "evald_incidents", ["page"])
+
+
+def _deliveries_that_told(deliveries: list[Any], kind: str, opened_at: Any) -> list[int]:
+    """For each channel that has an incident or is about to get it, a delivery that shows this."""
+    later = [each for each in deliveries if each.created_at >= opened_at]
+    alerts = [each for each in later if each.type == ALERT_TYPES[kind]]
+    # Retention keeps only a channel's last alert about a suite, which then has to stand for the incident's own.
+    own_alerts = [each for each in alerts if each.created_at == opened_at] or alerts
+    reminders = [each for each in later if each.type == "cases.still_failing"]
+    by_channel = {each.channel: each.seq for each in reminders + own_alerts if each.state != "given_up"}
+    return list(by_channel.values())
+
+
+def _add_announcements() -> None:
+    for name in ("destination", "settings_version", "pages"):
+        op.add_column("evald_outbox", sa.Column(name, sa.Text()))
+    announcements = op.create_table(
+        "evald_announcements",
+        sa.Column("incident", sa.BigInteger(), primary_key=True, autoincrement=False),
+        sa.Column("delivery", sa.BigInteger(), primary_key=True, autoincrement=False),
+        sqlite_with_rowid=False,
+    )
+    connection = op.get_bind()
+    alike = defaultdict(list)
+    for incident in connection.execute(OPEN_INCIDENTS).all():
+        alike[incident.environment, incident.suite, incident.kind, incident.opened_at].append(incident.id)
+    for (environment, suite, kind, opened_at), ids in alike.items():
+        deliveries = list(connection.execute(DELIVERIES_OF_SUITE, {"environment": environment, "suite": suite}))
+        told = _deliveries_that_told(deliveries, kind, opened_at)
+        op.bulk_insert(announcements, [{"incident": each, "delivery": seq} for each in ids for seq in told])
+
+
+def _add_model_sources() -> None:
+    op.create_table(
+        "evald_model_sources",
+        *(sa.Column(name, sa.Text(), primary_key=True) for name in ("environment", "suite", "target", "source")),
+        sa.Column("tested", sa.Text(), nullable=False),
+        sa.Column("latest", sa.Text(), nullable=False),
+        sa.Column("streak", sa.Integer(), nullable=False),
+        sa.Column("switches", sa.Integer(), nullable=False),
+        sa.Column("switched_at", sa.DateTime(timezone=True)),
+    )
+
+
+def _mask_diagnoses() -> None:
+    connection = op.get_bind()
+    quoting = sa.text("SELECT run, position, evidence FROM evald_diagnoses WHERE evidence LIKE '%target: %'")
+    rewrite = sa.text("UPDATE evald_diagnoses SET evidence = :evidence WHERE run = :run AND position = :position")
+    for row in connection.execute(quoting).all():
+        evidence = QUOTED_TARGET.sub(r"\1[redacted].", row.evidence)
+        connection.execute(rewrite, {"run": row.run, "position": row.position, "evidence": evidence})
