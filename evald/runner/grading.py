@@ -153,7 +153,8 @@ class Grader:
     def _why_unfinished(self, transcript: Transcript) -> str | None:
         turns = transcript.each_turn
         if self.is_unfinished(turns[-1], len(turns) - 1):
-            return transcript.end_reason or f"the turn is {transcript.ends}"
+            where = f"turn {len(turns)}: " if len(turns) > 1 else ""
+            return where + (transcript.end_reason or f"the turn is {transcript.ends}")
         if len(turns) < len(self.case.turns):
             return f"the transcript has {len(turns)} of the case's {len(self.case.turns)} turns"
         return None

@@ -3,6 +3,7 @@
 import functools
 import ipaddress
 import os
+import re
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,7 @@ from evald import redact
 from evald.errors import Unavailable
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
+URL_LOGIN = re.compile(r"://[^/\s]*@")
 CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
@@ -37,7 +39,9 @@ class Route:
 
     def describe_failure(self, error: BaseException) -> str:
         """The message for a connection that failed, with the variables that had a part in it."""
-        message = f"connection failed: {redact.one_line(str(error)) or type(error).__name__}"
+        # A client quotes the proxy's URL in a spelling of its own, in which the password wouldn't be recognized.
+        words = redact.one_line(URL_LOGIN.sub("://", str(error)))
+        message = f"connection failed: {words or type(error).__name__}"
         if isinstance(error, ssl.SSLCertVerificationError):
             message += f" ({_certificate_advice()})"
         return message + self.proxy_note

@@ -176,6 +176,7 @@ def test_a_conversation_goes_on_after_an_expected_pause_and_stops_at_another(tal
     assert talk({"turns": [{"input": "Refund 7", "ends": "paused"}, approval]}, *replies)["status"] == "pass"
     assert talk({"turns": ["Refund 7", approval]}, *replies)["status"] == "error"
     assert inputs(talk.agent) == ["Refund 7"]
+    assert talk({"input": ["a", "b"], "max_seconds": 60}, answer("ok"), BLOCKED)["reason"].startswith("turn 2: ")
 
 
 @pytest.mark.parametrize(

@@ -130,6 +130,16 @@ def test_a_login_is_sent_to_the_proxy_and_shown_in_no_error(request, post, proxy
     assert "sesame" not in str(raised.value)
 
 
+@pytest.mark.parametrize("login", ["me:p%40sesame%21long", "me:p@sesame!$long", "sesame-as-a-token"])
+def test_a_login_is_shown_in_no_spelling(post, proxy, tls_server, login):
+    proxy.login = "me:right"
+
+    with pytest.raises(Unavailable, match="407") as raised:
+        post(tls_server, ALL_PROXY=f"http://{login}@{proxy.address}")
+
+    assert "sesame" not in str(raised.value)
+
+
 def test_a_proxy_that_is_down_is_named(post, plain_server):
     with pytest.raises(Transient, match=r"^connection failed: .*\(through the proxy in HTTP_PROXY\)$"):
         post(plain_server, HTTP_PROXY=f"127.0.0.1:{free_port()}")
