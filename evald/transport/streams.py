@@ -4,7 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from evald.errors import NoVerdict, Transient
@@ -32,7 +32,7 @@ class Event:
     # Its `event:` field.
     name: str | None = None
     # The data as it came, if that is short. In a stream of plain tokens, one may be JSON by chance.
-    text: str | None = None
+    text: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -188,8 +188,8 @@ def test_a_question_that_the_next_turn_answers_is_no_pause(workspace, new_server
     ]
 
 
-def documented(name, server):
-    text = (ROOT / "docs/services.md").read_text(encoding="utf-8").replace("http://127.0.0.1:8000", server.url)
+def documented(name, server, page="services.md"):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8").replace("http://127.0.0.1:8000", server.url)
     return yaml.safe_load(re.search(rf"```yaml\n({name}:.*?)```", text, re.DOTALL)[1])[name]
 
 
@@ -216,4 +216,4 @@ def test_the_documented_auth_renews_a_token_that_is_refused(new_server):
             return {"access_token": next(tokens), "token_type": "Bearer"}
         return answer("Done.") if request.headers["authorization"] == "Bearer second-token" else Reply(b"", 401)
 
-    assert ask(documented("guarded", new_server(service)), "hi").output == "Done."
+    assert ask(documented("guarded", new_server(service), "auth.md"), "hi").output == "Done."
