@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, PrivateAttr
 
@@ -55,6 +55,20 @@ class TargetRequest:
     turn: PendingTurn
     # What the paths in evald.yaml are relative to.
     config_folder: Path = Path()
+
+    @classmethod
+    def of(cls, turn: PendingTurn, conversation: Conversation, context: TargetContext) -> Self:
+        """The request for one turn of a conversation."""
+        return cls(
+            input=turn.input,
+            case=conversation.case,
+            session_id=conversation.session_id,
+            trial_id=conversation.trial_id,
+            context=conversation.context,
+            http=context.http,
+            turn=turn,
+            config_folder=context.config_folder,
+        )
 
 
 class CodeLocation(NamedTuple):
@@ -155,7 +169,6 @@ class StatelessClient(TargetClient):
     def __init__(self, target: Target, context: TargetContext) -> None:
         self._target = target
         self._context = context
-        self._http = context.http
 
     @asynccontextmanager
     async def attempt(self) -> AsyncIterator[Ask]:
@@ -164,17 +177,7 @@ class StatelessClient(TargetClient):
 
     async def _converse(self, conversation: Conversation) -> Transcript:
         async def say(turn: PendingTurn) -> Transcript:
-            request = TargetRequest(
-                input=turn.input,
-                case=conversation.case,
-                session_id=conversation.session_id,
-                trial_id=conversation.trial_id,
-                context=conversation.context,
-                http=self._http,
-                turn=turn,
-                config_folder=self._context.config_folder,
-            )
-            return await self._ask(request)
+            return await self._ask(TargetRequest.of(turn, conversation, self._context))
 
         return await conversation.turn_by_turn(say)
 

@@ -60,16 +60,7 @@ class ProtocolClient(TargetClient):
         questions: dict[int, Transcript] = {}
 
         async def say(turn: PendingTurn) -> Transcript:
-            request = TargetRequest(
-                input=turn.input,
-                case=conversation.case,
-                session_id=conversation.session_id,
-                trial_id=conversation.trial_id,
-                context=conversation.context,
-                http=self.context.http,
-                turn=turn,
-                config_folder=self.context.config_folder,
-            )
+            request = TargetRequest.of(turn, conversation, self.context)
             reply = await self.service.fetch(request, session)
             own_part = self.protocol.without_history(reply, dialogue_of(request, session))
             transcript = await self.service.read_without_blocking(own_part, turn)

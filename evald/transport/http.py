@@ -14,7 +14,7 @@ from yarl import URL
 from evald import __version__
 from evald.errors import NoVerdict, Transient, Unavailable
 from evald.redact import one_line
-from evald.transport.replies import MAX_REPLY_BYTES, read_capped, status_fault
+from evald.transport.replies import MAX_REPLY_BYTES, TOO_LARGE, read_capped, status_fault, unsendable
 from evald.transport.routes import Route, route_to
 
 REDIRECT_STATUSES = (301, 302, 303, 307, 308)
@@ -61,7 +61,7 @@ async def _pass_on(chunks: AsyncIterable[bytes], on_chunk: OnChunk) -> None:
     async for chunk in chunks:
         size += len(chunk)
         if size > MAX_REPLY_BYTES:
-            raise NoVerdict(f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MB")
+            raise NoVerdict(TOO_LARGE)
         on_chunk(chunk)
 
 
@@ -157,7 +157,7 @@ class HttpClient:
             else:
                 reply = await self._send(method, url, headers, body, on_chunk)
         except ValueError as error:
-            raise Unavailable(f"the request can't be sent: {one_line(str(error))}") from None
+            raise unsendable(error) from None
         if not 200 <= reply.status < 300:
             raise status_fault(reply.status, reply.body, reply.headers, note=reply.route.proxy_note)
         return reply.body

@@ -13,7 +13,7 @@ from evald.subprocesses.child.provider_errors import provider_error_in
 from evald.transport.credentials import default_key
 from evald.transport.http import HttpClient
 from evald.transport.model_advice import advice_for
-from evald.transport.replies import MAX_ERROR_CHARACTERS, fault_for, parse_reply
+from evald.transport.replies import MAX_ERROR_CHARACTERS, fault_for, parse_reply, unsendable
 
 OPENAI_URL = "https://api.openai.com/v1"
 # The `openai` package turns these into headers.
@@ -103,7 +103,7 @@ class ModelClient:
         except Unavailable as error:
             self._problem = str(error)
         except ValueError as error:
-            self._problem = f"the request can't be sent: {one_line(str(error))}"
+            self._problem = str(unsendable(error))
 
     async def post(self, path: str, body: dict[str, Any]) -> Any:
         """POST to a path under the server's URL. Raises NoVerdict for anything but a 2xx reply in JSON."""

@@ -9,18 +9,13 @@ import aiohttp
 import httpx2
 import openai
 
-from evald.errors import Transient, Unavailable
-from evald.redact import one_line
-from evald.transport.replies import read_capped, status_fault
+from evald.errors import Transient
+from evald.transport.replies import read_capped, status_fault, unsendable
 from evald.transport.routes import Route, route_to
 
 # Of the client's headers, these are all that a server other than OpenAI's gets.
 PLAIN_HEADERS = ("accept", "content-type", "user-agent")
 CONNECTION_ERRORS = (httpx2.HTTPError, aiohttp.ClientError, OSError)
-
-
-def _unsendable(error: Exception) -> Unavailable:
-    return Unavailable(f"the request can't be sent: {one_line(str(error))}")
 
 
 def http_client_for(route: Route) -> httpx2.AsyncClient:
@@ -57,7 +52,7 @@ class OpenAIConnection:
         try:
             client = openai.AsyncOpenAI(base_url=url, api_key=key or "none", http_client=self._http)
         except httpx2.InvalidURL as error:
-            raise _unsendable(error) from None
+            raise unsendable(error) from None
         self._base_url = client.base_url
         self._urls: dict[str, httpx2.URL] = {}
         self._headers = {"authorization": f"Bearer {key}"} if key else {}
@@ -85,7 +80,7 @@ class OpenAIConnection:
         except CONNECTION_ERRORS as error:
             raise Transient(self._route.describe_failure(error.__cause__ or error)) from None
         except ValueError as error:
-            raise _unsendable(error) from None
+            raise unsendable(error) from None
         if not response.is_success:
             raise status_fault(response.status_code, reply, response.headers, note=self._route.proxy_note)
         return reply

@@ -9,6 +9,7 @@ from evald.redact import one_line
 from evald.subprocesses.child.provider_errors import ProviderError, pause_asked_for, provider_error_in
 
 MAX_REPLY_BYTES = 32 * 2**20
+TOO_LARGE = f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MB"
 MAX_NESTING = 100
 # Of a provider's own message. It leaves room for advice in a trial's reason.
 MAX_ERROR_CHARACTERS = 400
@@ -20,7 +21,7 @@ async def read_capped(chunks: AsyncIterable[bytes]) -> bytes:
     async for chunk in chunks:
         body += chunk
         if len(body) > MAX_REPLY_BYTES:
-            raise NoVerdict(f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MB")
+            raise NoVerdict(TOO_LARGE)
     return bytes(body)
 
 
@@ -112,3 +113,8 @@ def status_fault(status: int, body: bytes, headers: Mapping[str, str], *, note: 
     fault = fault_for(status, message + note, headers, error)
     fault.body = body
     return fault
+
+
+def unsendable(error: Exception) -> Unavailable:
+    """The error for a request that a client refuses to send, such as one with a line break in a header."""
+    return Unavailable(f"the request can't be sent: {one_line(str(error))}")

@@ -1,6 +1,5 @@
 """Holds one conversation with a target, with no case, retry or store around it."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -46,7 +45,6 @@ class Talker:
             session_id=new_session_id(),
             trial_id=new_trial_id(),
             context=self.context,
-            clock=time.monotonic,
         )
         try:
             async with client.attempt() as ask, deadline(self.timeout_seconds):
